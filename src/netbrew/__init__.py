@@ -1,0 +1,26 @@
+"""netbrew's public Python API is the names in `__all__`. Everything else may change between releases."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from netbrew.errors import InputError, NetbrewError
+
+# TensorFlow reads these once, on import. oneDNN is off by default on some CPUs, where it doubles the speed.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+__all__ = ["InputError", "NetbrewError"]
+
+# Loaded on first use, so that `netbrew --help` pays for none of them.
+_HOMES = {
+    "InputError": "netbrew.errors",
+    "NetbrewError": "netbrew.errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'netbrew' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

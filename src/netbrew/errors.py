@@ -1,0 +1,49 @@
+"""The errors that netbrew raises on purpose."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A place in a user's file, and the name that the user gave to what stands there."""
+
+    file: str | None = None
+    line: int | None = None
+    name: str | None = None
+
+    def describe(self, message: str) -> str:
+        """`net.prototxt:41: pool3: message`, leaving out what is not known."""
+        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
+        return ": ".join(part for part in (place, self.name, message) if part)
+
+
+class NetbrewError(Exception):
+    """A failure that its message explains. Commands print it without a traceback and exit with status 1."""
+
+
+class InputError(NetbrewError):
+    """The input is wrong, so trying again cannot help. Commands exit with status 2."""
+
+    def __init__(self, cause: str, origin: Origin | None = None) -> None:
+        super().__init__(cause, origin)
+        self.cause = cause
+        self.origin = origin or Origin()
+
+    def __str__(self) -> str:
+        return self.origin.describe(self.cause)
+
+    @property
+    def file(self) -> str | None:
+        return self.origin.file
+
+    @property
+    def line(self) -> int | None:
+        return self.origin.line
+
+
+class SpecError(InputError):
+    """A net, a solver or a weights file is wrong."""
+
+
+class DataError(InputError):
+    """An archive, a database or an image is wrong."""

@@ -1,0 +1,1 @@
+"""Thin Prefect tasks: load by id, call the library, store."""
