@@ -47,3 +47,10 @@ class SpecError(InputError):
 
 class DataError(InputError):
     """An archive, a database or an image is wrong."""
+
+
+def describe_error(error: BaseException) -> dict[str, str | int | None]:
+    """A failure as commands print it and runs store it."""
+    origin = error.origin if isinstance(error, InputError) else Origin()
+    message = str(error) if isinstance(error, NetbrewError) else f"{type(error).__name__}: {error}"
+    return {"message": message, "file": origin.file, "line": origin.line}

@@ -1,0 +1,1 @@
+"""Metadata in a database, and blobs in a store."""

@@ -1,0 +1,105 @@
+"""What is stored with a run: the job as it was asked for, and the plan that was made of it."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from netbrew.schemas.base import Record, Schema
+from netbrew.schemas.preprocessing import Preprocessing
+from netbrew.schemas.recipe import Recipe
+
+Phase = Literal["train", "test"]
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class StoredFile(Schema):
+    name: str
+    """The file as the user named it, for messages."""
+    key: str
+
+
+class Setup(Record):
+    """Train options with every file copied to the store, so that a run reads nothing else."""
+
+    solver: StoredFile | None = None
+    net: StoredFile | None = None
+    companions: dict[str, StoredFile] = Field(default_factory=dict)
+    """The nets and mean files that the specs name, by the name that they use."""
+    weights: StoredFile | None = None
+    weights_model: str | None = None
+    """`project@version`, where the weights are those of one of our models."""
+    solverstate: StoredFile | None = None
+    snapshot_run: str | None = None
+    overrides: dict[str, JsonValue] = Field(default_factory=dict)
+    time_limit: float = 0
+
+    def files(self) -> list[StoredFile]:
+        given = (self.solver, self.net, self.weights, self.solverstate, *self.companions.values())
+        return [file for file in given if file]
+
+
+class Job(Record):
+    data: str
+    test: str | None = None
+    setup: Setup
+
+
+class Feed(Schema):
+    """How images reach one phase's graph."""
+
+    image_input: str
+    label_input: str
+    batch_size: int
+    shuffle: bool = False
+    preprocessing: Preprocessing
+
+
+class Stage(Schema):
+    """One phase of a run. `graph` and `mean_image` are store keys."""
+
+    graph: str
+    feed: Feed
+    mean_image: str | None = None
+
+
+class Plan(Record):
+    """Everything that training needs, checked and in the store."""
+
+    dataset: str
+    recipe: Recipe
+    train: Stage
+    test: Stage
+    start: str | None = None
+    """The key of a checkpoint to start from, in place of fresh weights."""
+    started_from: str | None = None
+    time_limit: float = 0
+    specs: dict[str, str]
+    """The keys of the rewritten specs, by file name."""
+    sources: tuple[StoredFile, ...]
+    """The files as they were given."""
+    notes: tuple[str, ...] = ()
+    """What was replaced or ignored."""
+    warnings: tuple[str, ...] = ()
+
+
+class Lease(Schema):
+    """The right to write to a run. It lapses when a later attempt begins."""
+
+    run: str
+    attempt: int
+
+
+class Measurement(Schema):
+    """One row of metrics.csv."""
+
+    phase: Phase
+    iteration: int
+    values: dict[str, float | None]

@@ -1,0 +1,75 @@
+"""SQLite or PostgreSQL, migrated to the newest schema on opening."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+
+from sqlalchemy import Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError
+from sqlalchemy.orm import Session
+
+from netbrew.errors import InputError, NetbrewError
+from netbrew.schemas.tables import Base
+
+_MIGRATION_LOCK = 0x6E657462726577  # "netbrew"
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.engine = _connect(url)
+        with self.engine.begin() as connection:
+            _migrate(connection)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Session]:
+        """Committed on leaving. Rows read in it stay readable afterwards."""
+        with Session(self.engine, expire_on_commit=False) as session, session.begin():
+            yield session
+
+
+def insert_if_absent(session: Session, table: type[Base], **values: Any) -> bool:
+    """Whether the row was new. Racing writers neither fail nor repeat it."""
+    insert = sqlite.insert if session.get_bind().dialect.name == "sqlite" else postgresql.insert
+    statement = insert(table).values(**values).on_conflict_do_nothing().returning(*table.__table__.primary_key)
+    return session.execute(statement).first() is not None
+
+
+def _connect(location: str) -> Engine:
+    try:
+        url = make_url(location)
+    except (ArgumentError, ValueError):
+        # Its own message could quote the password.
+        raise InputError("NETBREW_DATABASE_URL is not a URL such as postgresql://user@host/netbrew") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return create_engine(url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, hide_parameters=True)
+    if url.get_backend_name() != "sqlite":
+        raise InputError(f"NETBREW_DATABASE_URL names {url.get_backend_name()}; use PostgreSQL or SQLite")
+    engine = create_engine(url, connect_args={"timeout": 60, "isolation_level": None}, hide_parameters=True)
+    event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA foreign_keys = ON"))
+    # SQLite has no row locks, so a transaction takes the one write lock at its start.
+    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+    return engine
+
+
+def _migrate(connection: Connection) -> None:
+    # Revision N is in a file named vN_*.py, which spares most commands the import of Alembic.
+    names = [file.name for file in files("netbrew.schemas.migrations.versions").iterdir()]
+    newest = max(int(name[1:].partition("_")[0]) for name in names if name.startswith("v"))
+    if connection.dialect.name == "postgresql":
+        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+    current = "0"
+    if inspect(connection).has_table("alembic_version"):
+        current = connection.scalar(text("SELECT version_num FROM alembic_version")) or current
+    if not current.isdigit():
+        raise InputError("NETBREW_DATABASE_URL names another program's database; give netbrew one of its own")
+    if int(current) > newest:
+        raise NetbrewError(f"the database has schema {current} and this netbrew knows {newest}; upgrade netbrew")
+    if int(current) < newest:
+        from alembic import command
+        from alembic.config import Config
+
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "netbrew.schemas:migrations")
+        command.upgrade(config, "head")

@@ -1,0 +1,79 @@
+"""Projects: a name, a standing recipe and a growing dataset."""
+
+import re
+from dataclasses import dataclass
+
+from sqlalchemy.orm import Session
+
+from netbrew.errors import InputError
+from netbrew.schemas.requests import PROJECT_NAME, SCRATCH
+from netbrew.schemas.runs import Setup
+from netbrew.schemas.tables import DatasetRow, ProjectRow
+from netbrew.storage.database import Database, insert_if_absent
+from netbrew.storage.records import read_record
+
+
+@dataclass(frozen=True)
+class DatasetVersion:
+    """A dataset, and the one that was the project's when this was built on it."""
+
+    id: str
+    base: str | None
+    classes: int
+    train_images: int
+    test_images: int
+
+
+def check_project_name(name: str) -> None:
+    if not re.fullmatch(PROJECT_NAME, name):
+        raise InputError(
+            f"{name!r} cannot name a project: use up to 63 of a-z, 0-9, _ and -, starting with a letter or digit"
+        )
+    if name == SCRATCH:
+        raise InputError(f"the project {SCRATCH} holds the runs that stand alone; choose another name")
+
+
+def lock_project(session: Session, name: str) -> ProjectRow:
+    """The project, made if need be, and locked until the transaction ends."""
+    insert_if_absent(session, ProjectRow, name=name)
+    return session.get_one(ProjectRow, name, with_for_update=True)
+
+
+def adopt_dataset(session: Session, name: str, dataset: DatasetVersion) -> bool:
+    """Make the dataset the project's, unless the project's has grown since this one was built on it."""
+    project = lock_project(session, name)
+    if name != SCRATCH and project.dataset_id not in (dataset.base, dataset.id):
+        return False
+    insert_if_absent(
+        session,
+        DatasetRow,
+        id=dataset.id,
+        classes=dataset.classes,
+        train_images=dataset.train_images,
+        test_images=dataset.test_images,
+    )
+    if name != SCRATCH:
+        project.dataset_id = dataset.id
+    return True
+
+
+class Projects:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def find(self, name: str) -> ProjectRow | None:
+        with self._database.transaction() as session:
+            return session.get(ProjectRow, name)
+
+    def setup(self, name: str) -> Setup | None:
+        """The standing recipe."""
+        project = self.find(name)
+        return read_record(Setup, project.setup) if project and project.setup else None
+
+    def dataset_id(self, name: str) -> str | None:
+        project = self.find(name)
+        return project.dataset_id if project else None
+
+    def adopt(self, name: str, dataset: DatasetVersion) -> bool:
+        with self._database.transaction() as session:
+            return adopt_dataset(session, name, dataset)

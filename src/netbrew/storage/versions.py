@@ -1,0 +1,73 @@
+"""The numbered model versions of each project, and which of them serves."""
+
+import re
+from collections.abc import Mapping
+
+from sqlalchemy import select
+
+from netbrew.schemas.models import Verdict
+from netbrew.schemas.requests import PROJECT_NAME, SCRATCH
+from netbrew.schemas.runs import Lease, Status
+from netbrew.schemas.tables import ModelRow, ProjectRow, now
+from netbrew.storage.database import Database
+from netbrew.storage.projects import lock_project
+from netbrew.storage.runs import hold
+
+MODEL_NAME = re.compile(rf"({PROJECT_NAME})(?:@([0-9]{{1,9}}))?")
+
+
+class Versions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def find(self, name: str) -> ModelRow | None:
+        """`project@version`, or `project` for its serving version. Of `scratch`, that is the newest."""
+        match = MODEL_NAME.fullmatch(name)
+        if not match:
+            return None
+        with self._database.transaction() as session:
+            project = session.get(ProjectRow, match[1])
+            if project is None:
+                return None
+            default = project.last_version if project.name == SCRATCH else project.serving_version
+            version = int(match[2]) if match[2] else default
+            return session.get(ModelRow, (project.name, version)) if version else None
+
+    def of_run(self, run_id: str) -> ModelRow | None:
+        with self._database.transaction() as session:
+            return session.scalar(select(ModelRow).where(ModelRow.run_id == run_id))
+
+    def publish(
+        self,
+        project_name: str,
+        card_key: str,
+        files: Mapping[str, str],
+        metrics: Mapping[str, float | None],
+        verdict: Verdict,
+        lease: Lease | None = None,
+    ) -> ModelRow | None:
+        """Number a model, carry out its verdict and complete its run, all at once.
+
+        None if another version has begun to serve since the verdict, which must then be reached again.
+        """
+        with self._database.transaction() as session:
+            run = hold(session, lease) if lease else None
+            project = lock_project(session, project_name)
+            if project.serving_version != verdict.against:
+                return None
+            project.last_version += 1
+            if verdict.promoted:
+                project.serving_version = project.last_version
+            if run:
+                run.status, run.finished_at, run.error = Status.COMPLETED, now(), None
+            model = ModelRow(
+                project=project.name,
+                version=project.last_version,
+                run_id=run.id if run else None,
+                card_key=card_key,
+                files=dict(files),
+                metrics=dict(metrics),
+                verdict=verdict.model_dump(mode="json"),
+            )
+            session.add(model)
+            return model

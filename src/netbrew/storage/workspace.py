@@ -1,0 +1,34 @@
+"""One installation's database and blob store."""
+
+from functools import lru_cache
+
+from netbrew.schemas.base import Record
+from netbrew.settings import Settings
+from netbrew.storage.blobs import BlobStore
+from netbrew.storage.cache import FileCache
+from netbrew.storage.database import Database
+from netbrew.storage.projects import Projects
+from netbrew.storage.records import R, read_record
+from netbrew.storage.runs import Runs
+from netbrew.storage.versions import Versions
+
+_open_database = lru_cache(maxsize=4)(Database)  # each task opens the workspace, and they share one pool
+
+
+class Workspace:
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings = settings or Settings()
+        settings.home.mkdir(parents=True, exist_ok=True)
+        cache = FileCache(settings.home / "cache", settings.cache_bytes)
+        self.store = BlobStore(settings.store_url or str(settings.home / "store"), cache)
+        url = settings.database_url
+        self.database = _open_database(url.get_secret_value() if url else f"sqlite:///{settings.home / 'netbrew.db'}")
+        self.projects = Projects(self.database)
+        self.runs = Runs(self.database)
+        self.versions = Versions(self.database)
+
+    def save(self, area: str, record: Record) -> str:
+        return self.store.add(area, record.model_dump_json().encode())
+
+    def load(self, kind: type[R], key: str) -> R:
+        return read_record(kind, self.store.get(key))
