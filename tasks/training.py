@@ -1,0 +1,35 @@
+"""From a plan to a published model. TensorFlow is imported by the first task that runs."""
+
+from netbrew.schemas.models import Outcome
+from netbrew.schemas.runs import Lease
+from netbrew.storage.workspace import Workspace
+from netbrew.tasks.progress import showing_progress
+from netbrew.tasks.seam import task
+from netbrew.training import finishing
+
+
+@task
+def train(lease: Lease) -> str:
+    """Train from the newest checkpoint. Returns the key of the model's card."""
+    from netbrew.training.attempt import train_to_end
+
+    with showing_progress() as show:
+        return train_to_end(Workspace(), lease, show)
+
+
+@task
+def evaluate(lease: Lease, card: str) -> str:
+    """Score the model on every test image. Returns the key of the evaluation."""
+    return finishing.evaluate(Workspace(), lease, card)
+
+
+@task
+def export(lease: Lease, card: str, evaluation: str) -> dict[str, str]:
+    """Store the Keras model, the metrics and the report. Returns their keys, by file name."""
+    return finishing.export(Workspace(), lease, card, evaluation)
+
+
+@task
+def promote(lease: Lease, card: str, evaluation: str, files: dict[str, str]) -> Outcome:
+    """Number the model, and serve it unless it is worse than the serving one."""
+    return finishing.promote(Workspace(), lease, card, evaluation, files)
