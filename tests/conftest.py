@@ -1,0 +1,42 @@
+import os
+
+import pytest
+
+from tests.support.services import (  # noqa: F401 (pytest finds the fixtures here)
+    bucket,
+    clean_environment,
+    database_url,
+    is_inherited,
+    postgres,
+    prefect_server,
+    seaweed,
+)
+
+
+def _isolate(patch, home):
+    environment = clean_environment(home)
+    for name in filter(is_inherited, list(os.environ)):
+        patch.delenv(name)
+    for name, value in environment.items() - os.environ.items():
+        patch.setenv(name, value)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_session(tmp_path_factory):
+    """For the fixtures that outlive a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        _isolate(patch, tmp_path_factory.mktemp("home"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _isolated_test(tmp_path_factory, monkeypatch):
+    """Each test has its own NETBREW_HOME and PREFECT_HOME, and inherits no service's address or keys."""
+    _isolate(monkeypatch, tmp_path_factory.mktemp("home"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"postgres", "seaweed"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.services)
