@@ -1,0 +1,31 @@
+"""Labelled images, from an upload to batches of pixels.
+
+`ingest_source` reads one archive into the store. `build_dataset` gives sources labels, sides and an order.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from netbrew.datasets.build import build_dataset, withdraw_source
+    from netbrew.datasets.dataset import Dataset, Split
+    from netbrew.datasets.ingest import ingest_source
+    from netbrew.datasets.pixels import Pixels
+
+__all__ = ["Dataset", "Pixels", "Split", "build_dataset", "ingest_source", "withdraw_source"]
+
+# Loaded on first use: a decoding process needs none of them.
+_HOMES = {
+    "Dataset": "dataset",
+    "Pixels": "pixels",
+    "Split": "dataset",
+    "build_dataset": "build",
+    "ingest_source": "ingest",
+    "withdraw_source": "build",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,75 @@
+"""The stored records of sources and datasets. docs/datasets.md describes the arrays and shards that they name."""
+
+from typing import Literal
+
+from netbrew.schemas.base import Schema
+
+VERSION = 1
+
+Target = Literal["class"]
+"""What a sample is to be mapped to. Another kind of target brings arrays of its own, with a row for each sample."""
+
+
+class Skipped(Schema):
+    path: str
+    reason: str
+
+
+class SourceManifest(Schema):
+    """One archive, folder or database, read and checked. Its id is a hash of all of this but `name`."""
+
+    version: int = VERSION
+    name: str
+    """The file name under which it first arrived."""
+    target: Target = "class"
+    layout: str
+    """How labels and sides were told, in words."""
+    classes: tuple[str, ...]
+    numbered: bool
+    """The classes are bare indices: the source gave them no names."""
+    ordered: bool
+    """The order of the samples is the user's, and stands."""
+    group_by: str | None
+    shards: tuple[str, ...]
+    arrays: dict[str, str]
+    """The key of each .npy blob."""
+    skipped: tuple[Skipped, ...]
+    warnings: tuple[str, ...]
+
+
+class Upload(Schema):
+    """One step in a dataset's growth."""
+
+    data: str
+    test: str | None
+    test_share: float
+
+
+class Findings(Schema):
+    duplicates: int
+    """Images that have the pixels of another, not counting the first of each kind."""
+    near_duplicates: int
+    """Further images that are another one resized or saved again."""
+    conflicts: int
+    """Images that have an exact copy under another label."""
+    leaks: int
+    """Test images that have an exact copy in training."""
+    near_leaks: int
+    """Further test images that have a near copy there."""
+    relabelled: int
+    """Images to which the last upload gave another label."""
+    known: int
+    """Images of the last upload that the dataset had already."""
+
+
+class DatasetManifest(Schema):
+    """One version of a dataset. Its id is a hash of this record."""
+
+    version: int = VERSION
+    target: Target = "class"
+    labels: tuple[str, ...]
+    uploads: tuple[Upload, ...]
+    sources: tuple[str, ...]
+    arrays: dict[str, str]
+    findings: Findings
+    warnings: tuple[str, ...]

@@ -1,0 +1,119 @@
+"""Tar and zip files, told by their content and read once from start to end."""
+
+import bz2
+import gzip
+import io
+import lzma
+import stat
+import sys
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import IO, Any, Self
+
+from netbrew.datasets.members import Gate, Member
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\0": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+    b"\x50\x2a\x4d\x18": zstd.open,  # as pzstd begins
+}
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile)
+_NOT_AN_ARCHIVE = "it is not an archive; give a folder, a .zip or a .tar (plain, gz, bz2, xz or zst)"
+_CHUNK = 2**20
+_UTF8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
+
+
+@contextmanager
+def read_archive(file: IO[bytes], gate: Gate) -> Iterator[Iterator[Member]]:
+    """The archive's files. Damage that shows while they are being read becomes a DataError."""
+    file.seek(0)
+    start = file.read(8)
+    file.seek(0)
+    if not start:
+        raise gate.refusal("the file is empty")
+    try:
+        if start.startswith((b"PK\3\4", b"PK\5\6")):
+            yield _zip_members(file, gate)
+        else:
+            decompress = next((opener for magic, opener in _DECOMPRESSORS.items() if start.startswith(magic)), None)
+            yield _tar_members(io.BufferedReader(decompress(file), _CHUNK) if decompress else file, gate)
+    except _DAMAGE as error:
+        if isinstance(error, OSError) and error.errno:  # the disk's fault, not the archive's
+            raise
+        raise gate.refusal(f"the archive is cut off or damaged ({error}); copy or pack it again") from error
+
+
+class _StrictHeader(tarfile.TarInfo):
+    """tarfile takes a missing or damaged header for the archive's end, and says nothing."""
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+        try:
+            header = super().frombuf(buf, encoding, errors)
+        except tarfile.HeaderError as error:
+            if buf == bytes(tarfile.BLOCKSIZE):
+                raise
+            raise tarfile.ReadError("it stops early" if len(buf) < tarfile.BLOCKSIZE else str(error)) from error
+        if header.size < 0 or (header.size > _CHUNK and header.type in b"xXgLK"):  # these are read into memory
+            raise tarfile.ReadError("a header has an impossible size")
+        return header
+
+
+def _tar_members(stream: IO[bytes], gate: Gate) -> Iterator[Member]:
+    try:
+        archive = tarfile.TarFile(fileobj=stream, tarinfo=_StrictHeader, encoding="utf-8")
+    except tarfile.ReadError as error:
+        raise gate.refusal(_NOT_AN_ARCHIVE) from error
+    while header := archive.next():
+        archive.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
+        name = gate.admit(header.name, header.size)
+        if name is None or header.isdir():
+            continue
+        if not header.isreg():
+            raise gate.not_a_file(name)
+        content = archive.extractfile(header) if header.issparse() else stream
+        assert content
+        yield Member(name, header.size, content.read)
+    # A checksum comes last, so only reading on to the end shows whether all was well.
+    while rest := stream.read(_CHUNK):
+        gate.count(size=len(rest))
+        if rest.strip(b"\0"):
+            raise tarfile.ReadError("there is more after its end")
+
+
+def _zip_members(file: IO[bytes], gate: Gate) -> Iterator[Member]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            # The directory comes first, so a zip that is too large is refused before any of it is unpacked.
+            entries = [(entry, gate.admit(_zip_name(entry), entry.file_size)) for entry in archive.infolist()]
+            for entry, name in entries:
+                if name is None or entry.filename.endswith(("/", "\\")):
+                    continue
+                if stat.S_IFMT(entry.external_attr >> 16) in (stat.S_IFLNK, stat.S_IFBLK, stat.S_IFCHR):
+                    raise gate.not_a_file(name)
+                if entry.flag_bits & _ENCRYPTED_FLAG:
+                    raise gate.refusal("the archive has a password; pack it again without one")
+                if entry.header_offset < 0:
+                    raise zipfile.BadZipFile("its start is missing")
+                with archive.open(entry) as content:
+                    yield Member(name, entry.file_size, content.read)
+    except NotImplementedError as error:
+        raise gate.refusal(f"this kind of zip cannot be read ({error}); pack it again with Deflate") from error
+    except UnicodeDecodeError as error:
+        raise zipfile.BadZipFile("a name is not the UTF-8 that it claims to be") from error
+
+
+def _zip_name(entry: zipfile.ZipInfo) -> str:
+    if entry.flag_bits & _UTF8_FLAG or entry.filename != entry.orig_filename:
+        return entry.filename
+    return entry.filename.encode("cp437").decode("utf-8", "surrogateescape")  # macOS writes UTF-8 without the flag

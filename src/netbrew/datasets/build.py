@@ -1,0 +1,193 @@
+"""Make a dataset from sources: one list of labels, a side for each image, and an order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from netbrew.datasets import copies, findings, splitting, stored
+from netbrew.datasets.dataset import Dataset
+from netbrew.datasets.labelling import some
+from netbrew.datasets.labels import indices_among
+from netbrew.datasets.records import IMAGE, SAMPLE, Array, Side
+from netbrew.datasets.stored import Source
+from netbrew.errors import DataError, InputError
+from netbrew.schemas.dataset import DatasetManifest, Upload
+from netbrew.storage.blobs import BlobStore
+
+
+def build_dataset(
+    store: BlobStore, data: str, test: str | None = None, *, test_share: float = 0.2, base: str | None = None
+) -> str:
+    """The id of a dataset of the sources `data` and `test`, or of the dataset `base` with these added."""
+    if not 0 <= test_share < 1:
+        raise InputError(f"the test share is {test_share}; it must be at least 0 and less than 1")
+    draft = _Draft(store)
+    if base:
+        dataset = Dataset.open(store, base)
+        if {data, test or data} <= set(dataset.manifest.sources):
+            return base
+        draft.continue_from(dataset)
+    draft.add(Upload(data=data, test=test, test_share=test_share))
+    return draft.save()
+
+
+def withdraw_source(store: BlobStore, dataset: str, source: str) -> str:
+    """The id of the dataset without the uploads that brought `source`. Labels and sides stay as they are."""
+    current = Dataset.open(store, dataset)
+    remaining = [upload for upload in current.manifest.uploads if source not in (upload.data, upload.test)]
+    if len(remaining) == len(current.manifest.uploads):
+        raise InputError(f"the source {source} is not part of the dataset {dataset}")
+    if not remaining:
+        raise InputError(f"the dataset {dataset} would have no images without the source {source}")
+    draft = _Draft(store, current.labels)
+    for upload in remaining:
+        draft.add(upload, sides_from=current)
+    return draft.save()
+
+
+class _Draft:
+    def __init__(self, store: BlobStore, labels: Sequence[str] = ()) -> None:
+        self.store = store
+        self.labels = list(labels)
+        self.uploads: list[Upload] = []
+        self.sources: list[Source] = []
+        self.samples, self.images = np.empty(0, SAMPLE), np.empty(0, IMAGE)
+        # These three speak of the last upload alone.
+        self.warnings: list[str] = []
+        self.known = self.relabelled = 0
+
+    def continue_from(self, dataset: Dataset) -> None:
+        self.labels, self.uploads = list(dataset.labels), list(dataset.manifest.uploads)
+        self.sources, self.samples, self.images = list(dataset.sources), dataset.samples.copy(), dataset.images
+
+    def add(self, upload: Upload, sides_from: Dataset | None = None) -> None:
+        self.uploads.append(upload)
+        self.warnings = []
+        new = self._samples_of(upload)
+        images = stored.gather([source.images for source in self.sources], new)
+        unknown = ~self._relabel(new, images["digest"])
+        new, images = new[unknown], images[unknown]
+        if sides_from:
+            places = _find(images["digest"], sides_from.images["digest"])
+            is_open = (new["side"] == Side.OPEN) & (places >= 0)
+            new["side"][is_open] = sides_from.samples["side"][places[is_open]]
+        self._group(new)
+
+        known_families = self.samples["family"]
+        self.samples, self.images = np.concatenate([self.samples, new]), np.concatenate([self.images, images])
+        sketches = stored.gather([source.sketches for source in self.sources], self.samples)
+        self.samples["family"] = copies.families(self.images["look"], sketches, known_families)
+        if len(too_alike := splitting.assign_sides(self.samples, self.images, upload.test_share)):
+            self.warnings.append(
+                f"Most images of {some(self.labels[label] for label in too_alike)} look nearly the same, "
+                "so only exact copies were kept on one side. The test score may flatter the model."
+            )
+        if not sides_from:
+            self._check_test_classes(new[new["side"] == Side.TEST])
+
+    def save(self) -> str:
+        self._check_channels()
+        samples = self.samples[np.concatenate([self._order(side) for side in Side])]
+        manifest = DatasetManifest(
+            labels=tuple(self.labels),
+            uploads=tuple(self.uploads),
+            sources=tuple(source.id for source in self.sources),
+            arrays={"samples": stored.save_array(self.store, DatasetManifest, samples)},
+            findings=findings.count(self.samples, self.images["look"], known=self.known, relabelled=self.relabelled),
+            warnings=tuple(self.warnings),
+        )
+        return stored.save_manifest(self.store, manifest)
+
+    def _samples_of(self, upload: Upload) -> Array:
+        samples = self._take(upload.data, held_out=False)
+        sides = samples["side"]
+        if upload.test:
+            sides[sides == Side.OPEN] = Side.TRAIN
+            if upload.test == upload.data and (sides == Side.TEST).any():
+                return samples
+            return np.concatenate([samples, self._take(upload.test, held_out=True)])
+        if not (sides == Side.TEST).any():
+            sides[sides == Side.VALIDATION] = Side.TEST
+        if (sides == Side.TEST).any():
+            sides[sides == Side.OPEN] = Side.TRAIN
+        else:
+            sides[:] = Side.OPEN
+        return samples
+
+    def _take(self, id: str, *, held_out: bool) -> Array:
+        ids = [source.id for source in self.sources]
+        if id not in ids:
+            ids.append(id)
+            self.sources.append(Source(self.store, id))
+        source = self.sources[ids.index(id)]
+        rows = source.held_out_rows() if held_out else np.arange(len(source.images))
+        samples = np.zeros(len(rows), SAMPLE)
+        samples["source"], samples["row"] = ids.index(id), rows
+        samples["label"] = self._place_classes(source)[source.images["label"][rows]]
+        samples["side"] = Side.TEST if held_out else source.images["side"]
+        return samples
+
+    def _place_classes(self, source: Source) -> Array:
+        """The label of each of the source's classes. New ones are appended."""
+        classes = source.manifest.classes
+        by_number = source.manifest.numbered and not all(label.isdecimal() for label in self.labels)
+        places = indices_among(self.labels, classes, by_number=by_number)
+        for index, name in enumerate(classes):
+            if places[index] < 0:
+                places[index] = len(self.labels)
+                self.labels.append(name)
+        return np.array(places)
+
+    def _relabel(self, new: Array, digests: Array) -> Array:
+        """Give images that come again their newer label, and return which of the new samples those are."""
+        places = _find(self.images["digest"], digests)
+        again = np.flatnonzero(places >= 0)
+        is_known = np.zeros(len(new), bool)
+        is_known[places[again]] = True
+        firsts = _find(digests, digests) if len(again) else np.arange(len(new))
+        # An upload may hold one image under two labels. The old label stands if it is either of them.
+        offered = firsts * len(self.labels) + new["label"]
+        changed = again[~np.isin(places[again] * len(self.labels) + self.samples["label"][again], offered)]
+        self.samples["label"][changed] = new["label"][places[changed]]
+        self.known, self.relabelled = int(is_known[firsts].sum()), len(changed)
+        return np.asarray(is_known[firsts])
+
+    def _group(self, new: Array) -> None:
+        """The newest pattern holds, so that later uploads need not repeat it."""
+        pattern = next(filter(None, (source.manifest.group_by for source in reversed(self.sources))), None)
+        if pattern and len(new):
+            paths = (self.sources[source].paths[row] for source, row in new[["source", "row"]].tolist())
+            new["group"] = splitting.groups_of(paths, pattern)
+            if unmatched := np.count_nonzero(new["group"] == 0):
+                self.warnings.append(f"The group pattern finds nothing in {unmatched:,} of {len(new):,} names.")
+
+    def _check_test_classes(self, tested: Array) -> None:
+        unseen = tested[~np.isin(tested["label"], self.samples["label"][self.samples["side"] == Side.TRAIN])]
+        if len(unseen):
+            names = some(self.labels[label] for label in np.unique(unseen["label"]))
+            raise DataError(
+                f"there are test images but no training images of {names}; add some, or remove or rename the class",
+                self.sources[unseen["source"][0]].origin,
+            )
+
+    def _check_channels(self) -> None:
+        channels = np.unique(self.images["channels"]).tolist()
+        if len(channels) > 1 and channels != [1, 3]:
+            cause = f"samples of {' and '.join(map(str, channels))} channels cannot be in one dataset"
+            raise DataError(cause, self.sources[-1].origin)
+
+    def _order(self, side: Side) -> Array:
+        members = np.flatnonzero(self.samples["side"] == side)
+        sources = self.samples["source"][members]
+        if all(self.sources[number].manifest.ordered for number in np.unique(sources)):
+            return members[np.lexsort([self.samples["row"][members], sources])]
+        return np.asarray(members[splitting.shuffled(self.images["digest"][members])])
+
+
+def _find(wanted: Array, among: Array) -> Array:
+    """Where each wanted value first occurs, or -1."""
+    if not len(among):
+        return np.full(len(wanted), -1)
+    values, firsts = np.unique(among, return_index=True)
+    places = np.minimum(np.searchsorted(values, wanted), len(values) - 1)
+    return np.where(values[places] == wanted, firsts[places], -1)

@@ -1,0 +1,105 @@
+"""Find exact and near copies, in time that grows with the number of images and not with the number of pairs.
+
+Two images are near copies when their sketches correlate almost perfectly and their mean colours agree. To find them,
+each sketch gets 64 bits that say on which side of 64 fixed planes it lies, so that like sketches differ in few bits.
+The codes are sorted several times, each time with other bits leading, and only neighbours are compared.
+"""
+
+import hashlib
+
+import numpy as np
+
+from netbrew.datasets.records import SKETCH_SIDE, Array
+
+_MIN_CORRELATION = 0.997
+_MAX_COLOUR_SHIFT = 24
+_MIN_CONTRAST = 2.0  # flatter sketches are mostly rounding, and say nothing
+_MAX_DIFFERING_BITS = 5
+_SORTINGS, _NEIGHBOURS = 12, 3
+_CHUNK = 8192
+
+
+def families(looks: Array, sketches: Array, known: Array) -> Array:
+    """A number for each image, which its copies share. `known` has those of the first images, found earlier."""
+    _, distinct, kinds = np.unique(looks, return_index=True, return_inverse=True)
+    near = distinct[_near_pairs(sketches, distinct, is_new=distinct >= len(known))]
+    return components(
+        len(looks), [near, np.stack([np.arange(len(looks)), distinct[kinds]]), links_between_equal(known)]
+    )
+
+
+def links_between_equal(values: Array) -> Array:
+    """(2, n) positions that tie each value to its first occurrence."""
+    _, firsts, kinds = np.unique(values, return_index=True, return_inverse=True)
+    return np.stack([np.arange(len(values)), firsts[kinds]])
+
+
+def components(count: int, links: list[Array]) -> Array:
+    """For each of `count` things, the lowest one that a chain of links ties it to."""
+    roots, ends = np.arange(count), np.concatenate(links, axis=1)
+    while (ends := ends[:, ends[0] != ends[1]]).size:
+        np.minimum.at(roots, ends.max(axis=0), ends.min(axis=0))
+        while not np.array_equal(higher := roots[roots], roots):
+            roots = higher
+        ends = roots[ends]
+    return roots
+
+
+def _near_pairs(sketches: Array, candidates: Array, is_new: Array) -> Array:
+    """(2, n) positions in `candidates`. Pairs of two old images are not looked at again."""
+    if not is_new.any():
+        return np.empty((2, 0), np.intp)
+    codes, has_contrast = _codes(sketches, candidates)
+    usable = np.flatnonzero(has_contrast)
+    pairs = usable[_similar_codes(codes[usable], is_new[usable])]
+    confirmed = np.zeros(pairs.shape[1], bool)
+    for start in range(0, len(confirmed), _CHUNK):
+        first, second = (np.take(sketches, candidates[end[start : start + _CHUNK]]) for end in pairs)
+        shift = np.abs(first["colour"].astype(np.int16) - second["colour"]).max(axis=1)
+        (a, a_length), (b, b_length) = _centred(first), _centred(second)
+        alike = np.einsum("ij,ij->i", a, b) >= _MIN_CORRELATION * a_length * b_length
+        confirmed[start : start + _CHUNK] = alike & (shift <= _MAX_COLOUR_SHIFT)
+    return np.asarray(pairs[:, confirmed])
+
+
+def _centred(sketches: Array) -> tuple[Array, Array]:
+    grey = sketches["grey"].astype(np.float32)
+    grey -= np.rint(grey.mean(axis=1, keepdims=True))  # whole numbers add up exactly, on any machine
+    return grey, np.sqrt(np.einsum("ij,ij->i", grey, grey))
+
+
+def _codes(sketches: Array, candidates: Array) -> tuple[Array, Array]:
+    planes = np.where(_fixed_bytes("planes", SKETCH_SIDE**2 * 64) < 128, -1, 1).reshape(-1, 64).astype(np.float32)
+    codes, has_contrast = np.empty(len(candidates), "<u8"), np.empty(len(candidates), bool)
+    for start in range(0, len(candidates), _CHUNK):
+        grey, length = _centred(np.take(sketches, candidates[start : start + _CHUNK]))
+        codes[start : start + _CHUNK] = np.packbits(grey @ planes > 0, axis=1).view("<u8")[:, 0]
+        has_contrast[start : start + _CHUNK] = length >= _MIN_CONTRAST * SKETCH_SIDE
+    return codes, has_contrast
+
+
+def _similar_codes(codes: Array, is_new: Array) -> Array:
+    count, found = len(codes), []
+    code_bytes = np.ascontiguousarray(codes.view(np.uint8).reshape(-1, 8).T)
+    bits_of_byte = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.uint64)
+    for sorting in range(_SORTINGS):
+        weights = np.uint64(1) << np.argsort(_fixed_bytes(f"order {sorting}", 64), kind="stable").astype(np.uint64)
+        keys = np.zeros(count, np.uint64)
+        for byte, byte_weights in zip(code_bytes, weights.reshape(8, 8), strict=True):
+            keys |= np.take(bits_of_byte @ byte_weights, byte)
+        # The low bits give way to the position, so that one plain sort yields the order too.
+        position_bits = np.uint64(count.bit_length())
+        ranked = np.sort(keys >> position_bits << position_bits | np.arange(count, dtype=np.uint64))
+        order = (ranked & ((np.uint64(1) << position_bits) - np.uint64(1))).astype(np.intp)
+        ordered, new = codes[order], is_new[order]
+        for step in range(1, _NEIGHBOURS + 1):
+            close = np.bitwise_count(ordered[:-step] ^ ordered[step:]) <= _MAX_DIFFERING_BITS
+            at = np.flatnonzero(close & (new[:-step] | new[step:]))
+            found.append(np.minimum(order[at], order[at + step]) * count + np.maximum(order[at], order[at + step]))
+    pairs = np.sort(np.concatenate(found))
+    return np.stack(np.divmod(pairs[np.diff(pairs, prepend=-1) != 0], max(count, 1)))
+
+
+def _fixed_bytes(purpose: str, count: int) -> Array:
+    """Random, but unlike NumPy's generators the same in every release."""
+    return np.frombuffer(hashlib.shake_128(purpose.encode()).digest(count), np.uint8)

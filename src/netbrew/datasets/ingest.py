@@ -1,0 +1,163 @@
+"""Read one archive, folder or URL into the store."""
+
+import errno
+import hashlib
+import json
+import re
+import tempfile
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import IO
+
+import numpy as np
+
+from netbrew.datasets import stored
+from netbrew.datasets.labelling import Labelling, some
+from netbrew.datasets.labels import natural_order
+from netbrew.datasets.layouts import choose_layout
+from netbrew.datasets.locations import Location
+from netbrew.datasets.records import Array
+from netbrew.datasets.settings import ingest_settings
+from netbrew.datasets.spool import Spool
+from netbrew.errors import InputError, NetbrewError
+from netbrew.schemas.dataset import VERSION, Skipped, SourceManifest
+from netbrew.storage.blobs import BlobStore
+
+
+def ingest_source(
+    store: BlobStore, location: str, *, progress: Callable[[int], None] | None = None, group_by: str | None = None
+) -> str:
+    """Check every image, store them all, and return the source's id. Nothing is stored until all has been read.
+
+    `progress` is told how many files have been read so far. `group_by` is a regular expression: files in whose names
+    it finds the same text stay on one side of a split.
+    """
+    try:
+        re.compile(group_by or "")
+    except re.error as error:
+        raise InputError(f"the group pattern {group_by!r} is not a regular expression: {error}") from error
+    settings = ingest_settings()
+
+    def scratch() -> IO[bytes]:
+        # Beside the cache, as /tmp is often memory. The file has no name, so even a killed process leaves nothing.
+        store.cache.folder.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryFile(dir=store.cache.folder)
+
+    def receipt(fingerprint: str) -> str:
+        reading = json.dumps([VERSION, fingerprint, group_by, settings.name_encoding])
+        return f"sources/receipts/{hashlib.sha256(reading.encode()).hexdigest()}"
+
+    place = Location(location, settings, scratch)
+    etag = place.etag()
+    if etag and (id := _source_behind(store, receipt(etag))):
+        return id
+    try:
+        with place.open() as content:
+            if not (id := _source_behind(store, receipt(content.fingerprint))):
+                with closing(Spool(content.gate, scratch, progress)) as spool:
+                    with content.members() as members:
+                        spool.add_members(members)
+                    id = _publish(store, spool, choose_layout(spool), group_by)
+                store.put(receipt(content.fingerprint), id.encode())
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise NetbrewError(place.origin.describe("the disk is full; make room and try again")) from error
+        raise
+    if etag and etag == place.etag():  # or it was replaced meanwhile
+        store.put(receipt(etag), id.encode())
+    return id
+
+
+def _source_behind(store: BlobStore, receipt: str) -> str | None:
+    with suppress(FileNotFoundError):
+        id = store.get(receipt).decode()
+        if store.exists(stored.manifest_key(SourceManifest, id)):
+            return id
+    return None
+
+
+def _publish(store: BlobStore, spool: Spool, labelling: Labelling, group_by: str | None) -> str:
+    skipped = _skipped(spool, labelling)
+    sound = [place for place, entry in enumerate(labelling.entries) if entry not in spool.faults]
+    present = {labelling.labels[place] for place in sound}
+    classes = labelling.classes or natural_order(present)
+    _check_classes(spool, classes)
+    warnings = labelling.warnings.copy()
+    if lost := natural_order(set(labelling.labels) - present):
+        warnings.append(f"No image could be read in {some(lost)}.")
+    if spool.gate.guessed_name:
+        warnings.append(
+            f"Some names are not UTF-8. If {spool.gate.guessed_name!r} is misspelt, "
+            "set NETBREW_NAME_ENCODING to their code page, such as cp932."
+        )
+
+    entries = np.array(labelling.entries)[sound]
+    indices = {name: index for index, name in enumerate(classes)}
+    images = spool.rows[entries]
+    images["label"] = [indices[labelling.labels[place]] for place in sound]
+    images["side"] = np.array(labelling.sides, np.uint8)[sound]
+    if not labelling.ordered:
+        # By hash, so that the archive's own order leaves no trace, and any stretch of a shard is well mixed.
+        by_name = np.array(sorted(range(len(entries)), key=[spool.names[entry] for entry in entries].__getitem__))
+        order = by_name[np.lexsort([images[key][by_name] for key in ("label", "side", "digest")])]
+        entries, images = entries[order], images[order]
+
+    shards = _save_shards(store, spool, entries, images)
+    arrays = {
+        "images": stored.save_array(store, SourceManifest, images),
+        "paths": stored.save_array(store, SourceManifest, stored.pack_names(spool.names[entry] for entry in entries)),
+        "sketches": stored.save_array(store, SourceManifest, spool.sketches[entries]),
+    }
+    name = str(spool.gate.origin.file).rstrip("/").rpartition("/")[2]
+    manifest = SourceManifest(
+        name=name.encode("utf-8", "surrogateescape").decode("utf-8", "replace"),
+        layout=labelling.layout,
+        classes=classes,
+        numbered=labelling.numbered,
+        ordered=labelling.ordered,
+        group_by=group_by,
+        shards=shards,
+        arrays=arrays,
+        skipped=skipped,
+        warnings=tuple(warnings),
+    )
+    return stored.save_manifest(store, manifest)
+
+
+def _skipped(spool: Spool, labelling: Labelling) -> tuple[Skipped, ...]:
+    """Every file that is not used, and why. Too many bad images are an error."""
+
+    def listed(reasons: dict[int, str]) -> list[Skipped]:
+        return [Skipped(path=spool.names[entry], reason=reason) for entry, reason in reasons.items()]
+
+    labelled = set(labelling.entries)
+    bad = listed({entry: fault for entry, fault in spool.faults.items() if entry in labelled}) + labelling.missing
+    total, limit = len(labelled) + len(labelling.missing), spool.gate.settings.max_unreadable_share
+    if len(bad) > limit * total or len(bad) == total:
+        first = min(bad, key=lambda skipped: skipped.path)
+        raise spool.gate.refusal(
+            f"{len(bad):,} of {total:,} images cannot be read, and NETBREW_MAX_UNREADABLE_SHARE allows {limit:.0%}; "
+            f"the first is {first.path}: {first.reason}"
+        )
+    unused = (entry for entry in range(len(spool.names)) if entry not in labelled and entry not in labelling.consulted)
+    rest = listed({entry: spool.faults.get(entry, labelling.left_out) for entry in unused})
+    return tuple(sorted(bad + rest, key=lambda skipped: (skipped.path, skipped.reason)))
+
+
+def _check_classes(spool: Spool, classes: tuple[str, ...]) -> None:
+    if len(classes) > (limit := spool.gate.settings.max_classes):
+        raise spool.gate.refusal(f"it has more than the {limit:,} classes that NETBREW_MAX_CLASSES allows")
+    for name in classes:
+        if name.splitlines() != [name] or not name.strip():
+            raise spool.gate.refusal(f"the class {name!r} cannot stand on a line of labels.txt; rename it")
+
+
+def _save_shards(store: BlobStore, spool: Spool, entries: Array, images: Array) -> tuple[str, ...]:
+    """Store each distinct file once, in the order of `images`, and note there where it went."""
+    _, firsts, kinds = np.unique(images["digest"], return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    places: list[tuple[int, int]] = []
+    contents = map(spool.read, entries[firsts[order]].tolist())
+    shards = tuple(store.add("shards", shard) for shard in stored.pack_shards(contents, places))
+    images["shard"], images["offset"] = np.array(places)[np.argsort(order)][kinds].T
+    return shards

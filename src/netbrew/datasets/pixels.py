@@ -1,0 +1,131 @@
+"""From shards to batches of pixels."""
+
+import hashlib
+import math
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from netbrew.datasets import samples
+from netbrew.datasets.records import Array, Encoding
+from netbrew.datasets.stored import Source, positions_by_value
+from netbrew.datasets.workers import map_on_all_cores, usable_cores
+from netbrew.errors import DataError, NetbrewError
+from netbrew.schemas.preprocessing import ImageFormat
+
+_CACHE_SHARE = 0.75  # the rest is for the other side, and for the arrays that describe both
+_BATCH_IMAGES, _BATCH_BYTES = 512, 4 * 2**20
+_CHEAPER_THAN_A_REQUEST = 64 * 2**10
+
+
+class ShardReader:
+    """The stored bytes of a split's images."""
+
+    def __init__(self, sources: Sequence[Source], source_numbers: Array, images: Array) -> None:
+        self.store, self.origin, self.images = sources[0].store, sources[0].origin, images
+        self.stored_bytes = sum(int(source.images["size"].sum()) for source in sources)
+        self._keys = [key for source in sources for key in source.manifest.shards]
+        first_shards = np.cumsum([0, *(len(source.manifest.shards) for source in sources)])
+        self._shards = first_shards[source_numbers] + images["shard"]
+
+    def read(self, indices: Array, *, whole_shards: bool = False) -> list[samples.Sample]:
+        """Fetch just these images' bytes or, with `whole_shards`, their shards into the cache."""
+        images = self.images[indices]
+        starts = images["offset"].astype(np.int64)
+        ends = starts + images["size"]
+        spans = []
+        for shard, at in positions_by_value(self._shards[indices]):
+            at = at[np.argsort(starts[at])]
+            gaps = np.flatnonzero(starts[at[1:]] - ends[at[:-1]] > _CHEAPER_THAN_A_REQUEST)
+            spans += [(self._keys[shard], run) for run in np.split(at, gaps + 1)]
+        ranges = [(key, int(starts[run[0]]), int(ends[run[-1]])) for key, run in spans]
+        contents = [b""] * len(images)
+        for (_, run), (key, start, end), data in zip(spans, ranges, self._fetch(ranges, whole_shards), strict=True):
+            if len(data) != end - start:
+                raise NetbrewError(f"the stored blob {key} is cut off")
+            for at, first, last in np.stack([run, starts[run] - start, ends[run] - start], axis=1).tolist():
+                contents[at] = data[first:last]
+        return list(zip(contents, images["encoding"].tolist(), strict=True))
+
+    def batches(self, bytes_per_result: int = 0) -> Iterator[list[samples.Sample]]:
+        """All the images in order, a few megabytes at a time."""
+        weights = np.maximum(self.images["size"].astype(np.int64) + bytes_per_result, _BATCH_BYTES // _BATCH_IMAGES)
+        for _, indices in positions_by_value(np.cumsum(weights) // _BATCH_BYTES):
+            yield self.read(indices)
+
+    def _fetch(self, ranges: list[tuple[str, int, int]], whole_shards: bool) -> Iterator[bytes]:
+        if whole_shards:
+            for key, start, end in ranges:
+                with self.store.local_path(key).open("rb", buffering=0) as file:
+                    yield os.pread(file.fileno(), end - start, start)
+        elif ranges:
+            keys, starts, ends = map(list, zip(*ranges, strict=True))
+            for data in self.store.fs.cat_ranges([self.store.path(key) for key in keys], starts, ends):
+                if isinstance(data, Exception):
+                    raise data
+                yield data
+
+
+class Pixels:
+    """`pixels[indices]` is an (n, height, width, channels) array, RGB or grey."""
+
+    def __init__(self, reader: ShardReader, image_format: ImageFormat) -> None:
+        images, cache = reader.images, reader.store.cache
+        for channels in np.unique(images["channels"]).tolist():
+            if channels != image_format.channels and {channels, image_format.channels} != {1, 3}:
+                cause = f"the net takes {image_format.channels} channels, and the images have {channels}"
+                raise DataError(cause, reader.origin)
+        self.dtype: type = np.float32 if (images["encoding"] == Encoding.FLOAT_DATUM).any() else np.uint8
+        self.shape = (len(images), image_format.height, image_format.width, image_format.channels)
+        self._reader = reader
+        self._load = partial(samples.load, image_format=image_format, dtype=self.dtype)
+        self._image_bytes = math.prod(self.shape[1:]) * np.dtype(self.dtype).itemsize
+        self._shards_fit = reader.stored_bytes <= cache.max_bytes * _CACHE_SHARE
+        self._decoded: Array | None = None
+        if 0 < len(images) * self._image_bytes <= cache.max_bytes * _CACHE_SHARE:
+            content = hashlib.sha256(images["digest"].tobytes()).hexdigest()
+            try:
+                path = cache.path(f"pixels {content} {image_format.model_dump_json()}", self._decode_all)
+            except _NoRoom:
+                return
+            self._decoded = np.asarray(np.memmap(path, self.dtype, "r", shape=self.shape))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def cached(self) -> bool:
+        """If not, each batch is fetched and decoded anew, and neighbouring indices are the cheapest to fetch."""
+        return self._decoded is not None
+
+    def __getitem__(self, indices: Array | Sequence[int] | slice) -> Array:
+        indices = np.arange(*indices.indices(len(self))) if isinstance(indices, slice) else np.asarray(indices, np.intp)
+        if self._decoded is not None:
+            return np.take(self._decoded, indices, axis=0)
+        if not len(indices):
+            return self._load([])
+        # Threads will do: a dataset this large has large images, and decoders release the interpreter's lock.
+        parts = np.array_split(indices, min(len(indices), usable_cores()))
+        with ThreadPoolExecutor(len(parts)) as threads:
+            return np.concatenate(list(threads.map(self._decode, parts)))
+
+    def _decode(self, indices: Array) -> Array:
+        return self._load(self._reader.read(indices, whole_shards=self._shards_fit))
+
+    def _decode_all(self, path: Path) -> None:
+        if shutil.disk_usage(path.parent).free * _CACHE_SHARE < len(self) * self._image_bytes:
+            raise _NoRoom
+        batches = map_on_all_cores(self._load, self._reader.batches(self._image_bytes))
+        with path.open("wb") as file, closing(batches):
+            for batch in batches:
+                file.write(batch.data)
+
+
+class _NoRoom(Exception):
+    """The cache may hold the pixels, but its disk cannot."""

@@ -1,0 +1,68 @@
+"""The rows of the stored arrays. These numbers and field names are on users' disks: add to them, never change them."""
+
+from enum import IntEnum, IntFlag
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+class Side(IntEnum):
+    OPEN = 0  # the source does not say
+    TRAIN = 1
+    TEST = 2
+    VALIDATION = 3
+
+
+class Encoding(IntEnum):
+    FILE = 0  # an image file, as it came
+    DATUM = 1  # a Caffe Datum of bytes, without its label
+    FLOAT_DATUM = 2
+
+
+class Trait(IntFlag):
+    """What makes an image more than plain 8-bit pixels. Caffe sees the same pixels as we do in a file with none."""
+
+    TURNED = 1
+    TRANSPARENT = 2
+    DEEP = 4  # more than 8 bits
+    DIM = 8  # 16 bits, of which no more than 12 are used
+    CMYK = 16
+    UNCOMMON = 32  # a format, or a PNG gamma, that decoders treat differently
+
+
+SKETCH_SIDE = 12
+SKETCH = np.dtype([("grey", "u1", (SKETCH_SIDE**2,)), ("colour", "u1", (3,))])
+"""A tiny likeness of an image and its mean colour, by which near copies are found."""
+
+IMAGE = np.dtype(
+    [
+        ("digest", "S16"),  # SHA-256 of the stored bytes, cut short
+        ("look", "<u8"),  # a hash of the pixels, which copies in other lossless formats share
+        ("height", "<u4"),
+        ("width", "<u4"),
+        ("channels", "<u4"),
+        ("encoding", "u1"),
+        ("traits", "u1"),
+        ("size", "<u4"),
+        ("offset", "<u8"),
+        ("shard", "<u4"),
+        ("label", "<i4"),  # an index into the source's classes
+        ("side", "u1"),
+    ]
+)
+"""An image in a source."""
+
+SAMPLE = np.dtype(
+    [
+        ("source", "<u4"),
+        ("row", "<u4"),
+        ("label", "<i4"),  # an index into the dataset's labels
+        ("side", "u1"),
+        ("family", "<u4"),  # shared by an image and its copies, exact or near
+        ("group", "<u8"),  # a hash of what `group_by` matched, or 0
+    ]
+)
+"""An image in a dataset."""

@@ -1,0 +1,117 @@
+"""The work done on each stored sample, in batches that suit a decoding process."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import cv2
+import numpy as np
+
+from netbrew.datasets import images
+from netbrew.datasets.records import IMAGE, SKETCH, SKETCH_SIDE, Array, Encoding
+from netbrew.errors import DataError
+
+if TYPE_CHECKING:
+    from netbrew.schemas.preprocessing import ImageFormat
+
+Sample = tuple[bytes, int]
+"""Stored bytes and their `Encoding`."""
+
+_DRAFT_SIDE = 8 * SKETCH_SIDE
+
+
+class Examined(NamedTuple):
+    rows: Array
+    sketches: Array
+    faults: dict[int, DataError]
+
+
+def examine(samples: Sequence[Sample], max_pixels: int) -> Examined:
+    """Decode each sample and describe it. Where and under which label it is stored is left open."""
+    rows, sketches, faults = np.zeros(len(samples), IMAGE), np.zeros(len(samples), SKETCH), {}
+    greys, colours = sketches["grey"], sketches["colour"]
+    for index, (data, encoding) in enumerate(samples):
+        try:
+            pixels, size, traits = _decode(data, encoding, max_pixels, _DRAFT_SIDE)
+        except DataError as error:
+            faults[index] = error
+            continue
+        if encoding == Encoding.FILE and pixels.ndim == 3 and _is_grey(pixels):
+            pixels = pixels[..., 0]
+        channels = pixels.shape[2] if pixels.ndim == 3 else 1
+        look = hashlib.sha256(b"%d %d " % size)
+        look.update(np.ascontiguousarray(pixels).data)
+        digest = hashlib.sha256(data).digest()[:16]
+        rows[index] = (
+            digest,
+            int.from_bytes(look.digest()[:8]),
+            *size,
+            channels,
+            encoding,
+            traits,
+            len(data),
+            0,
+            0,
+            0,
+            0,
+        )
+        small = cv2.resize(viewable(pixels), (SKETCH_SIDE, SKETCH_SIDE), interpolation=cv2.INTER_AREA)
+        if small.ndim == 3:
+            greys[index], colours[index] = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY).ravel(), cv2.mean(small)[:3]
+        else:
+            greys[index], colours[index] = small.ravel(), cv2.mean(small)[0]
+    return Examined(rows, sketches, faults)
+
+
+def load(samples: Sequence[Sample], image_format: "ImageFormat", dtype: type) -> Array:
+    """(n, height, width, channels) pixels."""
+    batch: Array = np.empty((len(samples), image_format.height, image_format.width, image_format.channels), dtype)
+    for index, (data, encoding) in enumerate(samples):
+        if encoding == Encoding.FILE:
+            batch[index] = images.read_pixels(data, image_format)
+        else:
+            batch[index] = images.conform(_datum_pixels(data), image_format)
+    return batch
+
+
+def picture(sample: Sample) -> Array:
+    """A sample at its own size, as 8-bit RGB or grey pixels."""
+    return viewable(_decode(*sample).pixels)
+
+
+def viewable(pixels: Array) -> Array:
+    """Floats are stretched to 8 bits, and channels that are not RGB are averaged."""
+    if pixels.ndim == 3 and pixels.shape[2] != 3:
+        pixels = pixels.mean(axis=2).astype(pixels.dtype)
+    if pixels.dtype != np.uint8:
+        pixels = ((pixels - pixels.min()) * (255 / (float(np.ptp(pixels)) or 1))).astype(np.uint8)
+    return pixels
+
+
+def _decode(data: bytes, encoding: int, max_pixels: int | None = None, draft: int | None = None) -> images.Decoded:
+    if encoding == Encoding.FILE:
+        return images.decode(data, max_pixels, draft)
+    pixels = _datum_pixels(data)
+    images.check_pixels(pixels.shape[0], pixels.shape[1], max_pixels)
+    return images.Decoded(pixels, (pixels.shape[0], pixels.shape[1]), 0)
+
+
+def _datum_pixels(data: bytes) -> Array:
+    from netbrew.schemas.caffe_pb2 import Datum  # not at the top: most data needs no protobuf
+
+    datum = Datum.FromString(data)
+    values = np.frombuffer(datum.data, np.uint8) if datum.data else np.array(datum.float_data, np.float32)
+    shape = datum.channels, datum.height, datum.width
+    if min(shape) < 1 or values.size != shape[0] * shape[1] * shape[2]:
+        raise DataError(f"the Datum has {values.size} values for a shape of {'x'.join(map(str, shape))}")
+    if not datum.data and not np.isfinite(values).all():
+        raise DataError("the Datum has values that are not finite")
+    planes = values.reshape(shape)
+    if datum.channels == 1:
+        return np.asarray(planes[0])
+    return np.ascontiguousarray((planes[::-1] if datum.channels == 3 else planes).transpose(1, 2, 0))
+
+
+def _is_grey(pixels: Array) -> bool:
+    # The middle row settles it for nearly every colour image.
+    return all((part[..., :2] == part[..., 1:]).all() for part in (pixels[len(pixels) // 2], pixels))

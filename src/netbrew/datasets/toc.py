@@ -1,0 +1,87 @@
+"""A dataset as Caffe's image-list layer reads it: lists of `path index`, and the files that they name."""
+
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from netbrew.datasets.dataset import Dataset, Split
+from netbrew.datasets.records import Array, Encoding
+from netbrew.datasets.samples import picture
+from netbrew.errors import DataError, InputError, Origin
+
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f\x85\u2028\u2029/\\:*?"<>|]|^[. ]|[. ]$')
+_MAX_NAME_BYTES = 200
+_OURS = ".netbrew-images"
+"""Marks a folder whose image folders we wrote, and so may replace."""
+
+
+def write_tocs(dataset: Dataset, folder: Path) -> None:
+    """Write training.txt, testing.txt and labels.txt."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "labels.txt").write_bytes("".join(f"{label}\n" for label in dataset.labels).encode())
+    for toc, images_folder, split in _sides(dataset):
+        lines = zip(_file_names(split, dataset.labels), split.targets.tolist(), strict=True)
+        (folder / toc).write_bytes("".join(f"{images_folder}/{name} {target}\n" for name, target in lines).encode())
+
+
+def write_images(dataset: Dataset, folder: Path) -> None:
+    """Write training-data/ and test-data/. A file in which Caffe would see other pixels than we do becomes a PNG."""
+    if (dataset.images["encoding"] == Encoding.FLOAT_DATUM).any() or dataset.channels not in (1, 3):
+        raise DataError("only 8-bit grey or colour samples can be written as image files", dataset.sources[0].origin)
+    roots = [folder / images_folder for _, images_folder, _ in _sides(dataset)]
+    for root in roots:
+        if root.is_symlink() or root.is_file() or (any(root.glob("*")) and not (folder / _OURS).exists()):
+            raise InputError(
+                "this is in the way, and netbrew did not write it; choose another folder", Origin(str(root))
+            )
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _OURS).touch()
+    for root, (_, _, split) in zip(roots, _sides(dataset), strict=True):
+        if root.exists():
+            shutil.rmtree(root)
+        root.mkdir()
+        contents = chain.from_iterable(split.reader.batches())
+        for name, sample, as_png in zip(_file_names(split, dataset.labels), contents, _needs_png(split), strict=True):
+            path = root / os.fsdecode(name.encode())  # the TOC's bytes, whatever the locale
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(_png(picture(sample)) if as_png else sample[0])
+
+
+def _sides(dataset: Dataset) -> Iterator[tuple[str, str, Split]]:
+    yield "training.txt", "training-data", dataset.train
+    yield "testing.txt", "test-data", dataset.test
+
+
+def _needs_png(split: Split) -> Array:
+    return np.asarray((split.images["traits"] != 0) | (split.images["encoding"] != Encoding.FILE))
+
+
+def _png(pixels: Array) -> bytes:
+    return cv2.imencode(".png", pixels if pixels.ndim == 2 else pixels[..., ::-1])[1].tobytes()
+
+
+def _file_names(split: Split, labels: Sequence[str]) -> list[str]:
+    """`class/file` for each image, distinct even where letter case does not count."""
+    folders = [_safe(label) for label in labels]
+    names, taken = [], Counter[str]()
+    for index, (target, as_png) in enumerate(zip(split.targets.tolist(), _needs_png(split).tolist(), strict=True)):
+        stem, suffix = os.path.splitext(_safe(split.path(index).rpartition("/")[2]))
+        suffix = ".png" if as_png else suffix
+        name = wanted = f"{folders[target]}/{stem}{suffix}"
+        while name.casefold() in taken:
+            taken[wanted.casefold()] += 1
+            name = f"{folders[target]}/{stem}~{taken[wanted.casefold()]}{suffix}"
+        taken[name.casefold()] = 1
+        names.append(name)
+    return names
+
+
+def _safe(name: str) -> str:
+    return _UNSAFE.sub("_", name.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore")) or "_"
