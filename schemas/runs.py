@@ -34,8 +34,7 @@ class Setup(Record):
     companions: dict[str, StoredFile] = Field(default_factory=dict)
     """The nets and mean files that the specs name, by the name that they use."""
     weights: StoredFile | None = None
-    weights_model: str | None = None
-    """`project@version`, where the weights are those of one of our models."""
+    weights_format: Literal["caffe", "netbrew"] = "caffe"
     solverstate: StoredFile | None = None
     snapshot_run: str | None = None
     overrides: dict[str, JsonValue] = Field(default_factory=dict)
@@ -81,6 +80,7 @@ class Plan(Record):
     """The key of a checkpoint to start from, in place of fresh weights."""
     started_from: str | None = None
     time_limit: float = 0
+    wants_gpu: bool = False
     specs: dict[str, str]
     """The keys of the rewritten specs, by file name."""
     sources: tuple[StoredFile, ...]

@@ -20,6 +20,10 @@ def filesystem(url: str) -> tuple[Any, str]:
     return fs, path
 
 
+def key_of(area: str, data: bytes) -> str:
+    return f"{area}/{hashlib.sha256(data).hexdigest()}"
+
+
 class BlobStore:
     def __init__(self, url: str, cache: FileCache) -> None:
         self.url = url.rstrip("/")
@@ -48,7 +52,7 @@ class BlobStore:
 
     def add(self, area: str, data: bytes) -> str:
         """Store `data` under its own hash, once, and return its key."""
-        key = f"{area}/{hashlib.sha256(data).hexdigest()}"
+        key = key_of(area, data)
         if not self.exists(key):
             self.put(key, data)
         return key

@@ -1,0 +1,112 @@
+"""The nets that a solver names or holds, as one net with a state for each phase."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from netbrew.errors import Origin, SpecError
+from netbrew.formats.caffe.net import DATA_LAYERS, NetSpec, net_of, select_layers
+from netbrew.formats.caffe.solver import Solver
+from netbrew.schemas.caffe_pb2 import TEST, TRAIN, LayerParameter, NetParameter, NetState, SolverParameter
+
+ReadNet = Callable[[str, Origin], NetSpec]
+"""Given a file's name in the solver, and where that name stands."""
+
+
+@dataclass(frozen=True)
+class Nets:
+    spec: NetSpec
+    train: NetState
+    test: NetState
+    test_net: int = 0
+    """Which of the solver's test nets this is."""
+    notes: tuple[str, ...] = ()
+
+
+def choose_nets(solver: Solver | None, given: NetSpec | None, read: ReadNet) -> Nets:
+    """`given` takes the place of every net in the solver."""
+    message = solver.message if solver else SolverParameter()
+    if given:
+        shared, tests = given, []
+    else:
+        assert solver
+        shared = _training_net(solver, read)
+        tests = [net_of(solver, "test_net_param", index) for index in range(len(message.test_net_param))]
+        tests += [read(name, solver.origin("test_net", index)) for index, name in enumerate(message.test_net)]
+    tests += [shared] * (max(len(message.test_iter), len(message.test_state), 1) - len(tests))
+    train = _state(shared, NetState(phase=TRAIN), message.train_state, "train")
+    stated = [*message.test_state, *[NetState()] * len(tests)]
+    states = [_state(net, NetState(phase=TEST), state, "val") for net, state in zip(tests, stated, strict=False)]
+
+    # A solver may also test on its training data. We score the net that is fed something else.
+    trained_on = _sources(shared, train)
+    chosen = next((n for n, net in enumerate(tests) if _sources(net, states[n]) != trained_on), 0)
+    notes = [f"of the solver's {len(tests)} test nets only number {chosen + 1} is run"] if len(tests) > 1 else []
+    if tests[chosen] is shared:
+        return Nets(shared, train, states[chosen], chosen, tuple(notes))
+    joined = _join([(shared, train), (tests[chosen], states[chosen])])
+    return Nets(joined, NetState(phase=TRAIN), NetState(phase=TEST), chosen, tuple(notes))
+
+
+def mean_files(spec: NetSpec) -> dict[str, str]:
+    """Each mean file's name, with the file of the net that names it."""
+    named = zip(spec.message.layer, spec.origins, strict=True)
+    return {name: origin.file or spec.file for layer, origin in named if (name := layer.transform_param.mean_file)}
+
+
+def with_layers(spec: NetSpec, layers: list[tuple[LayerParameter, Origin]]) -> NetSpec:
+    message = NetParameter()
+    message.CopyFrom(spec.message)
+    del message.layer[:]
+    message.layer.extend(layer for layer, _ in layers)
+    return replace(spec, message=message, origins=tuple(origin for _, origin in layers))
+
+
+def only_in(state: NetState, layer: LayerParameter) -> LayerParameter:
+    """A copy of the layer for that state's phase alone."""
+    copy = LayerParameter()
+    copy.CopyFrom(layer)
+    del copy.include[:], copy.exclude[:]
+    copy.include.add(phase=state.phase)
+    return copy
+
+
+def _training_net(solver: Solver, read: ReadNet) -> NetSpec:
+    stated = [field for field in ("net", "net_param", "train_net", "train_net_param") if solver.message.HasField(field)]
+    if not stated:
+        raise SpecError("the solver names no net; add `net:`, or give --net", Origin(solver.file))
+    if len(stated) > 1:
+        raise SpecError(f"{' and '.join(stated)} both give the training net; keep one", solver.origin(stated[1]))
+    if stated[0].endswith("_param"):
+        return net_of(solver, stated[0])
+    return read(getattr(solver.message, stated[0]), solver.origin(stated[0]))
+
+
+def _state(spec: NetSpec, phase: NetState, stated: NetState, digits_stage: str) -> NetState:
+    state = NetState()
+    for part in (spec.message.state, stated, phase):
+        state.MergeFrom(part)
+    # DIGITS tells the phases apart by the stages `train` and `val`, which its solvers never state.
+    stages = {
+        stage for layer in spec.message.layer for rule in (*layer.include, *layer.exclude) for stage in rule.stage
+    }
+    if not state.stage and digits_stage in stages:
+        state.stage.append(digits_stage)
+    return state
+
+
+def _sources(spec: NetSpec, state: NetState) -> set[str]:
+    layers = (spec.message.layer[index] for index in select_layers(spec, state))
+    return {
+        layer.data_param.source or layer.image_data_param.source or layer.hdf5_data_param.source
+        for layer in layers
+        if layer.type in DATA_LAYERS
+    }
+
+
+def _join(phases: list[tuple[NetSpec, NetState]]) -> NetSpec:
+    layers = [
+        (only_in(state, spec.message.layer[index]), spec.origins[index])
+        for spec, state in phases
+        for index in select_layers(spec, state)
+    ]
+    return replace(with_layers(phases[0][0], layers), warnings=tuple(w for spec, _ in phases for w in spec.warnings))
