@@ -1,0 +1,1 @@
+"""How good a model is: its scores, their report, and whether it should serve."""

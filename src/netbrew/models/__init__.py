@@ -1,0 +1,1 @@
+"""A trained or imported model: its graph, weights, labels and preprocessing, kept together."""

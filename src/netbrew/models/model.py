@@ -1,0 +1,88 @@
+import itertools
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from netbrew.datasets.images import load_image
+from netbrew.errors import NetbrewError
+from netbrew.graph import Graph, Weights
+from netbrew.graph.passes import with_preprocessing
+from netbrew.schemas.models import ModelCard
+from netbrew.storage.user_files import read_user_file
+
+MEAN_IMAGE = "preprocessing:mean_image"
+"""Where the mean image is kept among the weights. A parameter's name has the form `layer/index`."""
+
+_PIXELS_AT_ONCE, _LARGEST_BATCH = 2**19, 256
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A classifier. Of its members, `name`, `labels` and `predict` are public."""
+
+    card: ModelCard
+    graph: Graph
+    """From the preprocessed image, in the source format's axis order, to probabilities."""
+    weights: Weights
+
+    @property
+    def name(self) -> str | None:
+        """`project@version`."""
+        return self.card.model
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.card.labels)
+
+    def predict(self, paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> list[dict[str, Any]]:
+        """For each image, in order: its `path`, its `label`, and `probabilities` in the order of `labels`."""
+        remaining = map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths)
+        predictions = []
+        while batch := list(itertools.islice(remaining, self.batch_size)):
+            pixels = [load_image(read_user_file(path), self.card.preprocessing.image, path) for path in batch]
+            for path, row in zip(batch, self.probabilities(np.stack(pixels)), strict=True):
+                predictions.append(
+                    {"path": path, "label": self.card.labels[row.argmax()], "probabilities": row.tolist()}
+                )
+        return predictions
+
+    @property
+    def mean_image(self) -> np.ndarray | None:
+        return self.weights.get(MEAN_IMAGE)
+
+    @property
+    def batch_size(self) -> int:
+        """How many images to give `probabilities` at once."""
+        image = self.card.preprocessing.image
+        return min(_LARGEST_BATCH, max(1, _PIXELS_AT_ONCE // (image.height * image.width)))
+
+    def from_pixels(self) -> tuple[Graph, Weights]:
+        """The graph with its preprocessing in front, as predictions and exports run it."""
+        graph, constants = with_preprocessing(self.graph, self.card.preprocessing, self.mean_image)
+        known = self.weights | constants
+        return graph, {parameter.name: known[parameter.name] for parameter in graph.parameters}
+
+    def probabilities(self, pixels: np.ndarray) -> np.ndarray:
+        """`pixels` is (N, H, W, C), RGB or grey, from 0 to 255."""
+        probabilities = self._compiled(pixels.astype(np.float32))
+        if not np.isfinite(probabilities).all():
+            raise NetbrewError("the model's scores are not finite numbers, so it has no answer")
+        return probabilities
+
+    @cached_property
+    def _compiled(self) -> Callable[[np.ndarray], np.ndarray]:
+        import tensorflow as tf
+
+        from netbrew.backends.keras import Program, Variables
+
+        graph, weights = self.from_pixels()
+        program = Program(graph, Variables([graph], weights))
+        ((name, image),), (output,) = graph.inputs.items(), graph.outputs
+        signature = [tf.TensorSpec((None, *image.shape[1:]))]
+        seed = np.zeros(2, np.int64)  # for the few layers that are random even in a test net
+        run = tf.function(lambda x: program({name: x}, seed=seed).outputs[output], signature, autograph=False)
+        return lambda pixels: np.asarray(run(pixels))

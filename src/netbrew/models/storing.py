@@ -1,0 +1,59 @@
+"""Writing a model to the store, or to a folder."""
+
+import platform
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from netbrew.graph import Graph, Weights
+from netbrew.graph.serial import dump_graph, dump_weights
+from netbrew.models.model import MEAN_IMAGE, Model
+from netbrew.schemas.models import Lineage, ModelCard
+from netbrew.schemas.preprocessing import Preprocessing
+from netbrew.storage.blobs import key_of, write_atomically
+from netbrew.storage.workspace import Workspace
+
+CARD_FILE, GRAPH_FILE, WEIGHTS_FILE, LABELS_FILE = "model.json", "graph.json", "weights.safetensors", "labels.txt"
+
+
+def library_versions() -> dict[str, str]:
+    libraries = ("netbrew", "tensorflow", "keras", "numpy", "pillow", "protobuf", "prefect")
+    return {"python": platform.python_version()} | {name: version(name) for name in libraries}
+
+
+def store_model(
+    workspace: Workspace,
+    graph: Graph,
+    weights: Weights,
+    labels: Sequence[str],
+    preprocessing: Preprocessing,
+    mean_image: np.ndarray | None,
+    lineage: Lineage,
+) -> str:
+    """Returns the key of its card."""
+    arrays = weights if mean_image is None else weights | {MEAN_IMAGE: mean_image}
+    card = ModelCard(
+        labels=tuple(labels),
+        preprocessing=preprocessing,
+        lineage=lineage,
+        graph=workspace.store.add("graphs", dump_graph(graph)),
+        weights=workspace.store.add("weights", dump_weights(arrays)),
+    )
+    return workspace.save("cards", card)
+
+
+def write_folder(model: Model, folder: Path) -> list[Path]:
+    """The files that make a folder a MODEL. The card comes last, since it marks the folder as one."""
+    graph, weights = dump_graph(model.graph), dump_weights(model.weights)
+    card = model.card.model_copy(update={"graph": key_of("graphs", graph), "weights": key_of("weights", weights)})
+    contents = {
+        GRAPH_FILE: graph,
+        WEIGHTS_FILE: weights,
+        LABELS_FILE: "".join(f"{label}\n" for label in model.labels).encode(),
+        CARD_FILE: card.model_dump_json(indent=2).encode() + b"\n",
+    }
+    for name, content in contents.items():
+        write_atomically(folder / name, content)
+    return [folder / name for name in contents]

@@ -1,0 +1,59 @@
+"""The geometry of line charts, which `templates/chart.html` draws as SVG."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from netbrew.schemas.runs import Measurement
+
+Point = tuple[float, float]
+_MOST_POINTS = 500
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Positions are shares of the plot's width and height, from its lower left corner."""
+
+    title: str
+    lines: dict[str, list[Point]]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+
+
+def line_chart(name: str, measurements: Sequence[Measurement]) -> Chart | None:
+    """One measured value against the iteration, with a line for each phase. None if it was never finite."""
+    series: dict[str, list[Point]] = {}
+    for row in measurements:
+        if (value := row.values.get(name)) is not None:
+            series.setdefault(row.phase, []).append((row.iteration, value))
+    series = {phase: _thinned(points) for phase, points in sorted(series.items(), reverse=True)}
+    if not series:
+        return None
+    xs, ys = zip(*(point for points in series.values() for point in points), strict=True)
+    across, up = _ticks(min(xs), max(*xs, min(xs) + 1), least_step=1), _ticks(min(0, *ys), max(0, *ys))
+    return Chart(
+        title=name.replace("learning_rate", "learning rate"),
+        lines={phase: [(_share(x, across), _share(y, up)) for x, y in points] for phase, points in series.items()},
+        x_ticks=[(_share(tick, across), f"{tick:,.0f}") for tick in across],
+        y_ticks=[(_share(tick, up), f"{tick:.4g}") for tick in up],
+    )
+
+
+def _thinned(points: list[Point]) -> list[Point]:
+    step = math.ceil(len(points) / _MOST_POINTS)
+    groups = (points[start : start + step] for start in range(0, len(points), step))
+    return [(fmean(x for x, _ in group), fmean(y for _, y in group)) for group in groups]
+
+
+def _ticks(low: float, high: float, least_step: float = 0) -> list[float]:
+    """Round numbers that enclose the range."""
+    high = high if high - low > 1e-30 else low + 1
+    rough = max((high - low) / 5, least_step)
+    power = 10.0 ** math.floor(math.log10(rough))
+    step = next(multiple * power for multiple in (1, 2, 5, 10) if multiple * power >= rough * 0.999)
+    return [step * count for count in range(math.floor(low / step + 1e-6), math.ceil(high / step - 1e-6) + 1)]
+
+
+def _share(value: float, ticks: list[float]) -> float:
+    return (value - ticks[0]) / (ticks[-1] - ticks[0])
