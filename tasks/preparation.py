@@ -5,7 +5,7 @@ from netbrew.schemas.requests import TrainRequest
 from netbrew.storage.projects import DatasetVersion
 from netbrew.storage.workspace import Workspace
 from netbrew.tasks.seam import task
-from netbrew.training import jobs, planning
+from netbrew.training import indexing, jobs, planning
 
 
 @task
@@ -27,7 +27,7 @@ def ingest(run: str, side: str) -> str | None:
 def index(run: str, data: str, test: str | None) -> DatasetVersion:
     """Give the images their labels, sides and order."""
     workspace = Workspace()
-    return jobs.index(workspace, workspace.runs.get(run).project, data, test)
+    return indexing.index(workspace, workspace.runs.get(run).project, data, test)
 
 
 @task

@@ -7,9 +7,14 @@ class Progress:
     iteration: int
     max_iter: int
     loss: float
-    images_per_second: float
-    seconds_left: float
+    images_per_step: int
+    seconds_per_step: float | None
+
+    def speed(self) -> str:
+        if not self.seconds_per_step:
+            return "speed not known yet"
+        left = timedelta(seconds=round((self.max_iter - self.iteration) * self.seconds_per_step))
+        return f"{self.images_per_step / self.seconds_per_step:,.0f} images/s, {left} left"
 
     def describe(self) -> str:
-        left = timedelta(seconds=round(self.seconds_left))
-        return f"loss {self.loss:.4g}, {self.images_per_second:,.0f} images/s, {left} left"
+        return f"loss {self.loss:.4g}, {self.speed()}"

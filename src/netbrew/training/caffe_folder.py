@@ -1,0 +1,38 @@
+"""A folder in which real Caffe trains as it is."""
+
+from pathlib import Path
+from typing import Any
+
+from netbrew.datasets import Dataset, ingest_source
+from netbrew.datasets.toc import write_images, write_tocs
+from netbrew.schemas.requests import SCRATCH, TrainOptions
+from netbrew.storage.user_files import check_output_folder
+from netbrew.storage.workspace import Workspace
+from netbrew.training.gathering import gather
+from netbrew.training.indexing import index
+from netbrew.training.rewriting import build
+
+
+def prepare_folder(
+    workspace: Workspace, data: str, test: str | None, options: TrainOptions, out: Path
+) -> dict[str, Any]:
+    check_output_folder(out)
+    store, setup = workspace.store, gather(workspace, options, trusted=True)
+    version = index(workspace, SCRATCH, ingest_source(store, data), ingest_source(store, test) if test else None)
+    dataset = Dataset.open(store, version.id)
+    built = build(store, setup, dataset)
+    workspace.projects.adopt(SCRATCH, version)
+    out.mkdir(parents=True, exist_ok=True)
+    write_images(dataset, out)
+    write_tocs(dataset, out)
+    for name, content in built.files.items():
+        (out / name).write_bytes(content)
+    summary = dataset.summary()
+    warnings = [*summary["warnings"], *built.warnings]
+    if setup.weights:
+        warnings.append(f"the solver's weights are left out; give Caffe -weights {setup.weights.name}")
+    return {key: summary[key] for key in ("dataset", "labels", "counts")} | {
+        "out": str(out),
+        "notes": built.notes,
+        "warnings": warnings,
+    }

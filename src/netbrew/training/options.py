@@ -1,0 +1,50 @@
+"""The command's options, or their keywords in Python, as a checked request."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from netbrew.errors import InputError
+from netbrew.schemas.requests import TrainOptions
+
+Location = str | os.PathLike[str]
+_UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
+_PART = r"(\d+(?:\.\d+)?) *(?:(h)(?:ours?|rs?)?|(m)(?:in(?:ute)?s?)?|(s)(?:ec(?:ond)?s?)?|$) *"
+
+
+def seconds(duration: str | float) -> float:
+    text = str(duration).strip().lower()
+    total = 0.0
+    if re.fullmatch(f"(?:{_PART})+", text):
+        total = sum(float(number) * _UNITS["".join(unit)] for number, *unit in re.findall(_PART, text))
+    if not total:
+        raise InputError(f"{duration!r} is not a length of time above zero; write one such as 90s, 10m or 1h30m")
+    return total
+
+
+def train_options(
+    *,
+    solver: Location | None = None,
+    net: Location | None = None,
+    weights: Location | None = None,
+    snapshot: Location | None = None,
+    seed: int | None = None,
+    set: Mapping[str, Any] | None = None,
+    time_limit: str | float | None = None,
+) -> TrainOptions:
+    try:
+        return TrainOptions(
+            solver=os.fspath(solver or ""),
+            net=os.fspath(net or ""),
+            weights=os.fspath(weights or ""),
+            snapshot=os.fspath(snapshot or ""),
+            seed=-1 if seed is None else seed,
+            overrides={key: list(value) if isinstance(value, tuple) else value for key, value in (set or {}).items()},
+            time_limit=0 if time_limit is None else seconds(time_limit),
+        )
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{problem['loc'][0]}: {problem['msg']}") from None

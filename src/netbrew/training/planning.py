@@ -1,0 +1,36 @@
+"""A run's plan: its graphs, recipe and starting point, checked and stored."""
+
+from netbrew.datasets import Dataset
+from netbrew.graph.serial import dump_graph, dump_weights
+from netbrew.models.model import MEAN_IMAGE
+from netbrew.schemas.runs import Plan, Setup, Stage
+from netbrew.storage.blobs import BlobStore
+from netbrew.storage.workspace import Workspace
+from netbrew.training.rewriting import BuiltPhase, build
+from netbrew.training.starting import find_start
+
+
+def make_plan(workspace: Workspace, setup: Setup, dataset_id: str) -> Plan:
+    store = workspace.store
+    dataset = Dataset.open(store, dataset_id)
+    built = build(store, setup, dataset)
+    start = find_start(workspace, setup, built.train.graph, built.recipe, dataset)
+    return Plan(
+        dataset=dataset_id,
+        recipe=built.recipe,
+        train=_stage(store, built.train),
+        test=_stage(store, built.test),
+        start=store.add("weights", start.checkpoint.dump()) if start else None,
+        started_from=start.source if start else None,
+        time_limit=setup.time_limit,
+        wants_gpu=built.wants_gpu,
+        specs={name: store.add("specs", content) for name, content in built.files.items()},
+        sources=tuple(setup.files()),
+        notes=(*built.notes, *(start.notes if start else ())),
+        warnings=(*dataset.summary()["warnings"], *built.warnings),
+    )
+
+
+def _stage(store: BlobStore, phase: BuiltPhase) -> Stage:
+    mean = None if phase.mean_image is None else store.add("weights", dump_weights({MEAN_IMAGE: phase.mean_image}))
+    return Stage(graph=store.add("graphs", dump_graph(phase.graph)), feed=phase.feed, mean_image=mean)

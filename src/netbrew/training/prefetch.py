@@ -1,0 +1,30 @@
+"""Batches made ahead of the step that needs them, through `tf.data`."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import tensorflow as tf
+
+from netbrew.training.batches import Batch
+
+
+@contextmanager
+def prefetching(batch_of_pass: Callable[[int], Batch], first: int) -> Iterator[tf.data.Iterator]:
+    """An iterator over the passes from `first` on, for use inside a compiled function."""
+    failures: list[Exception] = []
+
+    def generate() -> Iterator[Batch]:
+        try:
+            yield from map(batch_of_pass, itertools.count(first))
+        except Exception as error:
+            failures.append(error)
+
+    signature = tuple(tf.TensorSpec(array.shape, array.dtype) for array in batch_of_pass(first))
+    try:
+        yield iter(tf.data.Dataset.from_generator(generate, output_signature=signature).prefetch(4))
+    except tf.errors.OutOfRangeError:
+        # TensorFlow would hide the error's type, which says whether to try again.
+        if failures:
+            raise failures[0] from None
+        raise

@@ -1,0 +1,41 @@
+"""Runs as commands and routes show them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from netbrew.schemas.runs import Plan
+from netbrew.schemas.tables import RunRow
+from netbrew.storage.workspace import Workspace
+
+
+def summarise_runs(workspace: Workspace, runs: Iterable[RunRow]) -> list[dict[str, Any]]:
+    return [_summary(workspace, run) for run in runs]
+
+
+def describe_run(workspace: Workspace, run_id: str) -> dict[str, Any]:
+    run = workspace.runs.get(run_id)
+    plan = workspace.load(Plan, run.plan_key) if run.plan_key else None
+    return _summary(workspace, run) | {
+        "recipe": plan.recipe.model_dump(mode="json", exclude_none=True) if plan else None,
+        "notes": list(plan.notes) if plan else [],
+        "warnings": list(plan.warnings) if plan else [],
+    }
+
+
+def _summary(workspace: Workspace, run: RunRow) -> dict[str, Any]:
+    model = workspace.versions.of_run(run.id)
+    times = {"created_at": run.created_at, "started_at": run.started_at, "finished_at": run.finished_at}
+    return {
+        "id": run.id,
+        "project": run.project,
+        "status": run.status,
+        "iteration": run.iteration,
+        "max_iter": run.max_iter,
+        "attempts": run.attempts,
+        "dataset": run.dataset_id,
+        "model": model.name if model else None,
+        "metrics": model.metrics if model else {},
+        "error": run.error,
+        "flow_runs": {"prepare": run.prepare_flow_run, "train": run.train_flow_run},
+        **{name: time and time.isoformat() for name, time in times.items()},
+    }
