@@ -1,0 +1,82 @@
+"""`netbrew.train`, the main job run in this process, and `netbrew.load_model`."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from netbrew.errors import InputError
+from netbrew.models import loading
+from netbrew.models.model import Model
+from netbrew.models.storing import write_folder
+from netbrew.schemas.requests import TrainRequest
+from netbrew.storage.blobs import write_atomically
+from netbrew.storage.projects import check_project_name
+from netbrew.storage.runs import new_run_id
+from netbrew.storage.user_files import check_output_folder
+from netbrew.storage.workspace import Workspace
+from netbrew.training import jobs
+from netbrew.training.finishing import EVALUATION_FILE, REPORT_FILE, outcome_of
+from netbrew.training.options import Location, train_options
+from netbrew.training.summaries import describe_run
+
+_DESCRIBED = ("dataset", "iteration", "notes", "warnings")
+
+
+def load_model(model: Location) -> Model:
+    """Open `project` (its serving version), `project@version`, or a folder that `--out` wrote."""
+    return loading.load_model(model)
+
+
+def train(
+    data: Location,
+    *,
+    test: Location | None = None,
+    solver: Location | None = None,
+    net: Location | None = None,
+    weights: Location | None = None,
+    snapshot: Location | None = None,
+    project: str | None = None,
+    seed: int | None = None,
+    set: Mapping[str, Any] | None = None,
+    time_limit: str | float | None = None,
+    out: Location | None = None,
+) -> dict[str, Any]:
+    """Train and evaluate a model. The keywords are the options of `netbrew train`, and the result is its JSON."""
+    if not os.fspath(data):
+        raise InputError("DATA is empty; name an archive or a folder")
+    if project is not None:
+        check_project_name(project)
+    if out is not None:
+        check_output_folder(Path(out))
+    options = train_options(
+        solver=solver, net=net, weights=weights, snapshot=snapshot, seed=seed, set=set, time_limit=time_limit
+    )
+    request = TrainRequest(data=os.fspath(data), test=os.fspath(test or ""), project=project or "", options=options)
+    workspace, run = Workspace(), new_run_id()
+    jobs.submit(workspace, request, run, trusted=True)
+
+    # Only now, so that a mistake in a spec is reported without the wait for Prefect's import.
+    from netbrew.flows.training import prepare_run
+
+    try:
+        prepare_run(run)
+    except InputError:
+        workspace.runs.discard(run)
+        raise
+    return result_of(workspace, run, None if out is None else Path(out))
+
+
+def result_of(workspace: Workspace, run: str, out: Path | None) -> dict[str, Any]:
+    """A completed run's result. Its model, metrics and report are written to `out`."""
+    version = workspace.versions.of_run(run)
+    assert version
+    report = f"{workspace.store.url}/{version.files[REPORT_FILE]}"
+    if out:
+        for name, key in version.files.items():
+            if name != EVALUATION_FILE:
+                write_atomically(out / name, workspace.store.get(key))
+        write_folder(loading.load_version(workspace, version), out)
+        report = str(out / REPORT_FILE)
+    described = {key: value for key, value in describe_run(workspace, run).items() if key in _DESCRIBED}
+    return outcome_of(workspace, run).model_dump(mode="json") | described | {"report": report}

@@ -1,0 +1,70 @@
+"""A command's result, as one JSON object or as text. Everything else goes to standard error."""
+
+import functools
+import json
+import logging
+import math
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+import click
+
+Result = dict[str, Any]
+
+
+def reports(as_text: Callable[[Result], str]) -> Callable[[Callable[..., Result]], Callable[..., None]]:
+    """Give a command `--json`, and print the result that it returns."""
+
+    def decorate(command: Callable[..., Result]) -> Callable[..., None]:
+        @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+        @functools.wraps(command)
+        def run(as_json: bool, **arguments: Any) -> None:
+            logger = logging.getLogger("netbrew")
+            logger.setLevel(logging.INFO)
+            logger.addHandler(_ToStandardError())
+            logger.propagate = False
+            with redirect_stdout(sys.stderr):
+                result = command(**arguments)
+            click.echo(json.dumps(_without_nan(result), default=str) if as_json else printable(as_text(result)))
+
+        return run
+
+    return decorate
+
+
+def printable(text: str) -> str:
+    """Users' names stay text: control characters, which a terminal would obey, are shown as escapes."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [list(header), *(["-" if cell is None else str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.2%}"
+
+
+def warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        logging.getLogger("netbrew").warning("%s", message)
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        # Looked up each time, since a progress bar replaces the stream while it shows.
+        print(printable(prefix + record.getMessage()), file=sys.stderr)
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

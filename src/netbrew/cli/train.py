@@ -1,0 +1,59 @@
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from netbrew.cli.output import Result, percent, reports
+
+C = TypeVar("C", bound=Callable[..., Any])
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def _pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    for pair in given:
+        if "=" not in pair:
+            raise click.BadParameter(f"{pair!r} is not KEY=VALUE.")
+    return {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in given)}
+
+
+set_option = click.option(
+    "--set", multiple=True, metavar="KEY=VALUE", callback=_pairs, help="Replace a recipe key, such as max_iter."
+)
+
+
+def recipe_options(command: C) -> C:
+    """The options whose values are the keywords of `netbrew.training.options.train_options`."""
+    options = (
+        click.option("--solver", metavar="FILE", help="A Caffe solver."),
+        click.option("--net", metavar="SPEC", help="The net, in place of the one that the solver names."),
+        click.option("--weights", metavar="FILE|MODEL", help="Fine-tune these weights, matched by layer name."),
+        click.option("--snapshot", metavar="FILE|RUN", help="Continue from a .solverstate or a run."),
+        click.option("--seed", type=click.IntRange(min=0), help="The seed of every random choice."),
+        set_option,
+        click.option("--time-limit", metavar="TIME", help="Stop training after this long, such as 90s, 10m or 2h."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _as_text(result: Result) -> str:
+    lines = [f"run       {result['run']}", f"model     {result['model']} ({result['reason']})"]
+    lines.append(f"accuracy  {percent(result['metrics']['accuracy'])}")
+    lines.append(f"report    {result['report']}")
+    return "\n".join(lines)
+
+
+@click.command()
+@click.argument("data")
+@click.option("--test", metavar="DATA", help="Images to test on. Without it, a fifth of DATA is held out.")
+@recipe_options
+@click.option("--project", metavar="NAME", help="Extend this project's dataset, and serve the model if it is good.")
+@click.option("--out", type=FOLDER, help="Write the model, its metrics and its report here.")
+@reports(_as_text)
+def train(data: str, **options: Any) -> Result:
+    """Train and evaluate a model on DATA, an archive or folder of labelled images."""
+    from netbrew import api
+
+    return api.train(data, **options)
