@@ -46,14 +46,14 @@ def about_classes(labels: Sequence[str], train: Array, test: Array) -> Iterator[
     """Warnings, given the number of images of each label on each side."""
     if len(labels) == 1:
         yield f"There is only one class, {labels[0]!r}. A classifier needs at least two."
-    if untrained := [labels[label] for label in np.flatnonzero(train == 0)]:
+    if untrained := [labels[label] for label in np.flatnonzero(train == 0).tolist()]:
         yield f"There are no training images of {some(untrained)}."
     if not test.any():
         yield "There are no test images, so a model cannot be scored."
-    elif untested := [labels[label] for label in np.flatnonzero((test == 0) & (train > 0))]:
+    elif untested := [labels[label] for label in np.flatnonzero((test == 0) & (train > 0)).tolist()]:
         yield f"There are no test images of {some(untested)}."
     if imbalance(train) >= _IMBALANCED:
-        most, fewest = train.argmax(), np.where(train > 0, train, train.max()).argmin()
+        most, fewest = int(train.argmax()), int(np.where(train > 0, train, train.max()).argmin())
         yield (
             f"The classes are imbalanced: {labels[most]!r} has {train[most]:,} training images, "
             f"and {labels[fewest]!r} has {train[fewest]:,}."

@@ -32,7 +32,7 @@ def read_labels(data: bytes, file: str) -> tuple[str, ...]:
         raise DataError("the file has no labels; write one on each line", Origin(file))
     labels = _without_indices([line for _, line in lines])
     first_lines: dict[str, int] = {}
-    unique = []
+    unique: list[str] = []
     for (number, _), label in zip(lines, labels, strict=True):
         # ImageNet has two cranes and two maillots. Each output still needs a name of its own.
         unique.append(label if first_lines.setdefault(label, number) == number else f"{label} ({len(unique)})")

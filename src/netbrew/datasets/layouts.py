@@ -1,15 +1,40 @@
-"""Tell how a source gives its labels."""
+"""Tell how a source gives its labels: databases come first, then lists, then folders."""
 
+from netbrew.datasets.databases import label_by_datum
 from netbrew.datasets.folders import label_by_folder
 from netbrew.datasets.labelling import Labelling
+from netbrew.datasets.lists import label_by_list
+from netbrew.datasets.records import Side
 from netbrew.datasets.spool import Spool
 
 
 def choose_layout(spool: Spool) -> Labelling:
+    labelling = label_by_datum(spool) or _label_files(spool)
+    if len(set(labelling.sides)) == 1:  # a lone `test` is no split
+        labelling.sides = [Side.OPEN] * len(labelling.sides)
+    return labelling
+
+
+def _label_files(spool: Spool) -> Labelling:
     images = [(entry, name) for entry, name in enumerate(spool.names) if entry not in spool.others]
     if not images:
-        raise spool.gate.refusal("there are no images in it")
-    labelling = label_by_folder(images)
-    if not labelling.entries:
-        raise spool.gate.refusal("it has no class folders; put each image in a folder named after its class")
-    return labelling
+        example = f"; it holds files such as {min(spool.names)}" if spool.names else ""
+        raise spool.gate.refusal(f"there are no images in it{example}")
+    by_folder = label_by_folder(images)
+    has_class_folders = len(set(by_folder.labels)) > 1
+    by_list = label_by_list(spool, images, has_class_folders=has_class_folders)
+    if by_list and has_class_folders and _is_a_mere_note(by_list, by_folder):
+        by_folder.warnings.append(f"The {by_list.layout} names few of the images, so the class folders were used.")
+    elif by_list:
+        return by_list
+    if not by_folder.entries:
+        raise spool.gate.refusal(
+            "it has no class folders, and no list that names its images; "
+            "put each image in a folder named after its class, or add a CSV of path and label"
+        )
+    return by_folder
+
+
+def _is_a_mere_note(by_list: Labelling, by_folder: Labelling) -> bool:
+    """Lists that make a split are meant, however short. Any other has to cover half of the images."""
+    return len(set(by_list.sides)) < 2 and 2 * len(by_list.entries) < len(by_folder.entries)

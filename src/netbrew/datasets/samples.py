@@ -26,8 +26,8 @@ class Examined(NamedTuple):
     faults: dict[int, DataError]
 
 
-def examine(samples: Sequence[Sample], max_pixels: int) -> Examined:
-    """Decode each sample and describe it. Where and under which label it is stored is left open."""
+def examine(samples: Sequence[Sample], max_pixels: int, keep_channels: bool) -> Examined:
+    """Decode each sample and describe it. Unless `keep_channels`, a colour file without any colour counts as grey."""
     rows, sketches, faults = np.zeros(len(samples), IMAGE), np.zeros(len(samples), SKETCH), {}
     greys, colours = sketches["grey"], sketches["colour"]
     for index, (data, encoding) in enumerate(samples):
@@ -36,7 +36,7 @@ def examine(samples: Sequence[Sample], max_pixels: int) -> Examined:
         except DataError as error:
             faults[index] = error
             continue
-        if encoding == Encoding.FILE and pixels.ndim == 3 and _is_grey(pixels):
+        if not keep_channels and pixels.ndim == 3 and _is_grey(pixels):
             pixels = pixels[..., 0]
         channels = pixels.shape[2] if pixels.ndim == 3 else 1
         look = hashlib.sha256(b"%d %d " % size)

@@ -14,9 +14,12 @@ from netbrew.datasets.members import Gate, Member
 from netbrew.datasets.records import IMAGE, SKETCH, Array, Encoding
 from netbrew.datasets.samples import Sample, examine
 from netbrew.datasets.workers import map_on_all_cores
+from netbrew.errors import Origin
 
-_IMAGE_NAME = re.compile(r"\.(?:png|jpe?g|jpe|jfif|bmp|gif|p[bgpn]m|tiff?|webp|avif|jp2|hei[cf])$", re.IGNORECASE)
-_DATABASE_FILE = re.compile(r"(?:^|/)(?:[^/]+\.mdb|\d{6,}\.(?:ldb|sst|log)|MANIFEST-\d+|CURRENT|LOCK|LOG|LOG\.old)$")
+IMAGE_NAME = re.compile(r"\.(?:png|jpe?g|jpe|jfif|bmp|gif|p[bgpn]m|tiff?|webp|avif|jp2|hei[cf])$", re.IGNORECASE)
+_DATABASE_FILE = re.compile(
+    r"(?:^|/)(?:(?:data|lock)\.mdb|\d{6,}\.(?:ldb|sst|log)|MANIFEST-\d+|CURRENT|LOCK|LOG|LOG\.old)$"
+)
 _BATCH_FILES, _BATCH_BYTES = 512, 2 * 2**20
 _CHUNK = 8 * 2**20
 
@@ -67,11 +70,14 @@ class Spool:
     def read(self, entry: int) -> bytes:
         return os.pread(self._file.fileno(), self._sizes[entry], self._offsets[entry])
 
+    def origin_of(self, entry: int) -> Origin:
+        return Origin(f"{str(self.gate.origin.file).rstrip('/')}/{self.names[entry]}")
+
     def add_members(self, members: Iterable[Member]) -> None:
         self.add_samples(self._files_to_examine(members))
 
-    def add_samples(self, samples: Iterable[tuple[str, Sample]]) -> None:
-        work = partial(examine, max_pixels=self.gate.settings.max_pixels)
+    def add_samples(self, samples: Iterable[tuple[str, Sample]], *, keep_channels: bool = False) -> None:
+        work = partial(examine, max_pixels=self.gate.settings.max_pixels, keep_channels=keep_channels)
         done = len(self.names)
         with closing(map_on_all_cores(work, self._batches(samples))) as results:
             for rows, sketches, faults in results:
@@ -81,7 +87,7 @@ class Spool:
                     name = self.names[done + index]
                     if isinstance(fault, TooManyPixels):
                         raise self.gate.refusal(f"{name}: {fault.cause}")
-                    if isinstance(fault, NotAnImage) and not _IMAGE_NAME.search(name):
+                    if isinstance(fault, NotAnImage) and not IMAGE_NAME.search(name):
                         self.others.add(done + index)
                     self.faults[done + index] = fault.cause
                 done += len(rows)

@@ -100,7 +100,7 @@ def _serve() -> None:
         while True:
             function, job = pickle.load(sys.stdin.buffer)
             try:
-                answer = function(job), None
+                answer: tuple[Any, Exception | None] = function(job), None
             except Exception as error:  # noqa: BLE001 - the parent raises it
                 answer = None, error
             pickle.dump(answer, answers)

@@ -1,0 +1,92 @@
+"""The layout in which Caffe list files or CSVs give each image its label."""
+
+import posixpath
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cache, partial
+
+from netbrew.datasets.finder import ImageFinder
+from netbrew.datasets.labelling import Labelling, side_along, side_named, some
+from netbrew.datasets.labels import text_lines
+from netbrew.datasets.numbering import label_file, name_numbers
+from netbrew.datasets.records import Side
+from netbrew.datasets.spool import Spool
+from netbrew.datasets.tables import Form, detect_form, read_rows
+from netbrew.errors import DataError, Origin
+from netbrew.schemas.dataset import Skipped
+
+_LIST_NAME = re.compile(r"\.(?:txt|csv|tsv|lst|list)$", re.IGNORECASE)
+_NUMBER = re.compile(r"([0-9]{1,18})(?:\.0+)?")  # a spreadsheet may write 3 as 3.0
+_BYTES_TO_JUDGE_BY = 32 * 2**10
+
+
+def label_by_list(spool: Spool, images: Sequence[tuple[int, str]], *, has_class_folders: bool) -> Labelling | None:
+    """None where there is no list. Beside class folders, a table that may be about something else is passed over."""
+    finder = ImageFinder(images, spool.names)
+    forms = {}
+    for entry in sorted(spool.others, key=spool.names.__getitem__):
+        form = _detect(spool, entry, finder) if _LIST_NAME.search(spool.names[entry]) else None
+        if form and has_class_folders and (form.label_column is None or form.titled_otherwise):
+            spool.faults[entry] = "no column is titled `label` or `class`, so the class folders were used"
+        elif form:
+            forms[entry] = form
+    sides = {entry: side_named(posixpath.basename(spool.names[entry])) for entry in forms}
+    if Side.TRAIN in sides.values():
+        for entry in [entry for entry in forms if not sides[entry]]:  # such as all.txt or trainval.txt
+            spool.faults[entry] = "a list of neither side, beside a training list"
+            del forms[entry]
+    if not forms:
+        return None
+
+    kind = "Caffe list" if all(form.is_caffe_list for form in forms.values()) else "table"
+    result = Labelling(f"{kind} {', '.join(spool.names[entry] for entry in forms)}", left_out="not in any list")
+    for entry, form in forms.items():
+        _add_rows(spool, result, entry, form, sides[entry], finder)
+    result.consulted.update(forms)
+    _read_numbers(spool, result, forms)
+    return result
+
+
+def _detect(spool: Spool, entry: int, finder: ImageFinder) -> Form | None:
+    # Lenient, so that a list in another encoding is still recognised, and is refused by name when it is read.
+    start = spool.read(entry)[:_BYTES_TO_JUDGE_BY].replace(b"\0", b"").decode("utf-8-sig", "ignore")
+    find = cache(partial(finder.find, folder=posixpath.dirname(spool.names[entry]), side=Side.OPEN))
+    return detect_form(re.split(r"\r*\n|\r", unicodedata.normalize("NFC", start)), lambda path: bool(find(path)))
+
+
+def _add_rows(spool: Spool, result: Labelling, entry: int, form: Form, list_side: Side, finder: ImageFinder) -> None:
+    origin, name = spool.origin_of(entry), spool.names[entry]
+    side_of_folder = cache(side_along)
+    for row in read_rows(text_lines(spool.read(entry), origin), form, origin):
+        spool.gate.count(entries=1)
+        side = row.side or list_side
+        found = finder.find(row.path, posixpath.dirname(name), side or side_of_folder(posixpath.dirname(name)))
+        if len(found) > 1:
+            candidates = some(sorted(spool.names[image] for image in found), 2)
+            cause = f"{row.path!r} could be any of {candidates}; give its whole path"
+            raise DataError(cause, Origin(origin.file, row.line))
+        if not found:
+            result.missing.append(
+                Skipped(path=row.path, reason=f"named in {name}:{row.line}, but there is no such image")
+            )
+            continue
+        folders = spool.names[found[0]].split("/")[:-1]
+        side = side or side_of_folder("/".join(folder for folder in folders if folder != row.label))
+        result.add(found[0], row.label, side)
+
+
+def _read_numbers(spool: Spool, result: Labelling, forms: dict[int, Form]) -> None:
+    """Numbers are indices in a Caffe list, or where a label file names them. In a CSV they are otherwise just names."""
+    numbers = {label: match[1] for label in set(result.labels) if (match := _NUMBER.fullmatch(label))}
+    if not numbers:
+        return
+    folder = posixpath.dirname(spool.names[next(iter(forms))])
+    is_caffe_list = all(form.is_caffe_list for form in forms.values())
+    if all(label in numbers for label in result.labels):
+        result.labels = [numbers[label] for label in result.labels]
+        if is_caffe_list or label_file(spool, folder, result.consulted) is not None:
+            name_numbers(spool, result, beside=folder)
+    elif is_caffe_list:
+        words = some(sorted(set(result.labels) - set(numbers)))
+        result.warnings.append(f"The labels were taken as names and not as indices, because of {words}.")
