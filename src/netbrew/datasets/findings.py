@@ -17,7 +17,7 @@ def count(samples: Array, looks: Array, *, known: int, relabelled: int) -> Findi
     return Findings(
         duplicates=len(looks) - distinct,
         near_duplicates=distinct - int(families),
-        conflicts=int(np.count_nonzero(conflicting(samples, looks))),
+        conflicts=int(np.count_nonzero(disagreeing(looks, samples["label"]))),
         leaks=int(leaks),
         near_leaks=int(np.count_nonzero(leaking(samples, samples["family"])) - leaks),
         relabelled=relabelled,
@@ -32,10 +32,10 @@ def leaking(samples: Array, kinds: Array) -> Array:
     return np.asarray((samples["side"] == Side.TEST) & is_trained[kinds])
 
 
-def conflicting(samples: Array, kinds: Array) -> Array:
-    """Marks the images that are of one kind with an image of another label."""
+def disagreeing(kinds: Array, values: Array) -> Array:
+    """Marks the images that are of one kind with an image that has another value."""
     _, firsts, kinds = np.unique(kinds, return_index=True, return_inverse=True)
-    return np.isin(kinds, kinds[samples["label"] != samples["label"][firsts[kinds]]])
+    return np.isin(kinds, kinds[values != values[firsts[kinds]]])
 
 
 def counted(number: int, singular: str, plural: str) -> str:

@@ -1,0 +1,123 @@
+import pytest
+
+from netbrew.datasets.labels import read_labels
+from netbrew.errors import DataError
+from tests.datasets.helpers import classes, files, labels_by_path, paths, skipped
+
+IMAGES = files("img/1.png", "img/2.png", "img/3.png")
+RIGHT = {"img/1.png": "cat", "img/2.png": "hot dog", "img/3.png": "cat"}
+
+
+def test_a_caffe_list_as_windows_saves_it(dataset_of):
+    listing = "\ufeffmy dir/a b.jpg 9 \r\n\r\nmy dir\\C.JPG\t2\r\n".encode()
+    dataset = dataset_of(files("my dir/a b.jpg", "my dir/c.jpg") | {"list.txt": listing})
+
+    assert dict(zip(paths(dataset.train), dataset.train.targets, strict=True)) == {
+        "my dir/a b.jpg": 9,
+        "my dir/c.jpg": 2,
+    }
+    assert dataset.labels == tuple("0123456789")
+    assert dataset.summary()["layout"] == "Caffe list list.txt"
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "img/1.png,cat\nimg/2.png,hot dog\nimg/3.png,cat",
+        "path;label\r\nimg/1.png;cat\r\nimg/2.png;hot dog\r\n;\r\nimg/3.png;cat\r\n",
+        'My pets, 2024\n\nfile,kind\n"1.png","cat"\n2.png, hot dog\n3.png,cat\n',
+        "Label\tImage\ncat\t./img/1.png\nhot dog\t./img/2.png\ncat\t./img/3.png\n",
+        ",file,width,class_id,class_name\n1,1.png,12,0,cat\n2,2.png,12,1,hot dog\n3,3.png,12,0,cat\n",
+        "id,label\n1,cat\n2,hot dog\n3,cat\n",
+        "/home/me/img/1.png,cat\nC:\\data\\img\\2.png,hot dog\n../img/3.png,cat\n",
+        "# made by hand\n1.png cat\n2.png hot dog\n# 3 is blurred\n3.png cat\n",
+    ],
+    ids=["bare", "semicolons", "title", "label first", "more columns", "no suffixes", "other roots", "blanks"],
+)
+def test_tables_as_people_write_them(dataset_of, table):
+    dataset = dataset_of(IMAGES | {"labels.csv": table.encode()})
+
+    assert labels_by_path(dataset) == RIGHT
+    assert not skipped(dataset)
+
+
+def test_lists_give_the_sides_and_a_label_file_the_names(dataset_of):
+    lists = {"train.txt": b"1.png 0\n2.png 1\n", "val.txt": b"1.png 1\n", "all.txt": b"train/1.png 0\n"}
+    members = files("train/1.png", "train/2.png", "val/1.png") | lists | {"synset_words.txt": b"n2 zebra\nn1 ant\n"}
+
+    dataset = dataset_of({f"job/{name}": data for name, data in members.items()})
+
+    assert dataset.labels == ("n2 zebra", "n1 ant")
+    assert labels_by_path(dataset, dataset.train) == {"job/train/1.png": "n2 zebra", "job/train/2.png": "n1 ant"}
+    assert labels_by_path(dataset, dataset.test) == {"job/val/1.png": "n1 ant"}
+    assert list(skipped(dataset)) == ["job/all.txt"]
+
+
+def test_a_column_gives_the_sides(dataset_of):
+    dataset = dataset_of(IMAGES | {"a.csv": b"file,label,split\n1.png,a,train\n2.png,a,Test\n3.png,b,train\n"})
+    assert paths(dataset.test) == ["img/2.png"]
+
+
+def test_numbers_in_a_csv_are_names(dataset_of):
+    assert dataset_of(IMAGES | {"a.csv": b"1.png,2024\n2.png,10\n3.png,10.0\n"}).labels == ("10", "2024")
+
+
+def test_images_that_are_missing_or_not_listed_are_named(dataset_of):
+    members = classes("x", each=5) | {"a.txt": b"gone.png 0\n0-0.png 0\n0-1.png 1\n0-2.png 0\n0-3.png 1\n"}
+    assert skipped(dataset_of(members)) == {
+        "gone.png": "named in a.txt:1, but there is no such image",
+        "x/0-4.png": "not in any list",
+    }
+
+
+@pytest.mark.parametrize(
+    "table",
+    ["file,author\n{0},ann\n{1},bob\n{2},ann\n{3},bob\n", "{0}\n{1}\n{2}\n{3}\n", "{0} is blurred\n"],
+    ids=["other facts", "no labels", "a note"],
+)
+def test_a_table_about_something_else_does_not_replace_class_folders(dataset_of, table):
+    members = classes("cat", "dog", each=2)
+    dataset = dataset_of(members | {"about.txt": table.format(*members).encode()})
+
+    assert dataset.labels == ("cat", "dog")
+    assert list(skipped(dataset)) == ["about.txt"]
+
+
+@pytest.mark.parametrize(
+    ("table", "line", "cause"),
+    [
+        (b"1.png 0\n\n2.png\n", 3, "has only '2.png'"),
+        (b"1.png\n2.png 0\n", 1, "has only '1.png'"),
+        (b"1.png 0\n2.png -1\n", 2, "not one class index"),
+        (b"1.png 0 1\n", 1, "not one class index"),
+        (b"1.png,a\n2.png,b,c\n", 2, "too many columns"),
+        (b"1.png,a\n2.png,\xd6l\n", 2, "not UTF-8"),
+        ("1.png,a\n".encode("utf-16"), 1, "not UTF-8"),
+        (b"file,x,y\n1.png,a,b\n", None, "no column is titled"),
+        (b"1.png,a\nsame.png,b\n", 2, "could be any of 'img/p/same.png', 'img/q/same.png'"),
+    ],
+)
+def test_a_wrong_line_is_named(source_of, table, line, cause):
+    members = IMAGES | files("img/p/same.png", "img/q/same.png", seed=1) | {"a.txt": table}
+    with pytest.raises(DataError, match=cause) as caught:
+        source_of(members)
+    assert (caught.value.file.rsplit("/", 2)[1:], caught.value.line) == (["data.tar.gz", "a.txt"], line)
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("\ufeffzebra \r\n\r\nO\u0308l\r\n", ("zebra", "Öl")),
+        ("n01 tench, Tinca tinca\nn02 goldfish", ("n01 tench, Tinca tinca", "n02 goldfish")),
+        ("0 cat\n1 hot dog\n", ("cat", "hot dog")),
+        ("0\n1\n", ("0", "1")),
+        ("crane\ncat\ncrane\n", ("crane", "cat", "crane (2)")),
+    ],
+)
+def test_label_files(text, labels):
+    assert read_labels(text.encode(), "labels.txt") == labels
+
+
+def test_an_empty_label_file_is_refused():
+    with pytest.raises(DataError, match="labels.txt: the file has no labels"):
+        read_labels(b"\n", "labels.txt")
