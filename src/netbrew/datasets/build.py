@@ -16,12 +16,21 @@ from netbrew.storage.blobs import BlobStore
 
 
 def build_dataset(
-    store: BlobStore, data: str, test: str | None = None, *, test_share: float = 0.2, base: str | None = None
+    store: BlobStore,
+    data: str,
+    test: str | None = None,
+    *,
+    test_share: float = 0.2,
+    base: str | None = None,
+    labels: Sequence[str] = (),
 ) -> str:
-    """The id of a dataset of the sources `data` and `test`, or of the dataset `base` with these added."""
+    """The id of a dataset of the sources `data` and `test`, or of the dataset `base` with these added.
+
+    Without a base, `labels` come first, in their order.
+    """
     if not 0 <= test_share < 1:
         raise InputError(f"the test share is {test_share}; it must be at least 0 and less than 1")
-    draft = _Draft(store)
+    draft = _Draft(store, labels)
     if base:
         dataset = Dataset.open(store, base)
         if {data, test or data} <= set(dataset.manifest.sources):
