@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 import stat
+import subprocess
 import tarfile
 import zipfile
 
@@ -51,6 +52,28 @@ def test_every_container_gives_the_same_source_whatever_its_name_and_order(sourc
         path = path.rename(tmp_path / "misnamed.jpg")
 
     assert source_of(path) == source_of(MEMBERS)
+
+
+@pytest.mark.parametrize("dialect", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_each_dialect_of_tar_with_long_names(source_of, tmp_path, dialect):
+    folder = write_archive(tmp_path / "folder", classes("Öl", "박" * 30, under="w" * 55 + "/") | {"empty": b""})
+    with tarfile.open(tmp_path / "a.tar", "w", format=dialect, pax_headers={"comment": "as git writes"}) as archive:
+        archive.add(folder, ".")
+    assert source_of(tmp_path / "a.tar") == source_of(folder)
+
+
+@pytest.mark.parametrize("options", [[], ["--format=posix"], ["--format=v7"], ["--label=volume"]], ids=str)
+def test_archives_of_the_real_tar(source_of, tmp_path, options):
+    folder = write_archive(tmp_path / "folder", MEMBERS)
+    if subprocess.run(["tar", "czf", tmp_path / "a.tgz", *options, "-C", folder, "."], check=False).returncode:
+        pytest.skip("this tar lacks the option")
+    assert source_of(tmp_path / "a.tgz") == source_of(folder)
+
+
+def test_two_archives_joined_are_not_taken_for_the_first(refused, tmp_path):
+    path = write_archive(tmp_path / "a.tar.gz", MEMBERS)
+    path.write_bytes(path.read_bytes() * 2)
+    refused(path, "more after its end")
 
 
 @pytest.mark.parametrize("name", ["a.tar.gz", "folder"])
@@ -160,10 +183,11 @@ def test_each_limit_is_settable_and_named(refused, tmp_path, monkeypatch, name, 
     refused(write_archive(tmp_path / name, MEMBERS), f"NETBREW_MAX_{limit} allows")
 
 
-def test_a_small_archive_that_promises_gigabytes_is_refused_at_its_header(refused, tmp_path):
+@pytest.mark.parametrize("dialect", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_a_small_archive_that_promises_gigabytes_is_refused_at_its_header(refused, tmp_path, dialect):
     member = tarfile.TarInfo("cat/x.png")
-    member.size = 5 * 2**30
-    (tmp_path / "a.tar.gz").write_bytes(gzip.compress(member.tobuf()))
+    member.size = 20 * 2**30
+    (tmp_path / "a.tar.gz").write_bytes(gzip.compress(member.tobuf(dialect)))
     refused(tmp_path / "a.tar.gz", "NETBREW_MAX_EXPANSION")
 
 

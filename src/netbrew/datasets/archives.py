@@ -6,13 +6,13 @@ import io
 import lzma
 import stat
 import sys
-import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO, Any, Self
+from typing import IO, Any
 
+from netbrew.datasets import tar
 from netbrew.datasets.members import Gate, Member
 
 if sys.version_info >= (3, 14):
@@ -27,8 +27,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x28\xb5\x2f\xfd": zstd.open,
     b"\x50\x2a\x4d\x18": zstd.open,  # as pzstd begins
 }
-_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile)
-_NOT_AN_ARCHIVE = "it is not an archive; give a folder, a .zip or a .tar (plain, gz, bz2, xz or zst)"
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, tar.Damaged, zipfile.BadZipFile)
 _CHUNK = 2**20
 _UTF8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
 
@@ -46,49 +45,11 @@ def read_archive(file: IO[bytes], gate: Gate) -> Iterator[Iterator[Member]]:
             yield _zip_members(file, gate)
         else:
             decompress = next((opener for magic, opener in _DECOMPRESSORS.items() if start.startswith(magic)), None)
-            yield _tar_members(io.BufferedReader(decompress(file), _CHUNK) if decompress else file, gate)
+            yield tar.tar_members(io.BufferedReader(decompress(file), _CHUNK) if decompress else file, gate)
     except _DAMAGE as error:
         if isinstance(error, OSError) and error.errno:  # the disk's fault, not the archive's
             raise
         raise gate.refusal(f"the archive is cut off or damaged ({error}); copy or pack it again") from error
-
-
-class _StrictHeader(tarfile.TarInfo):
-    """tarfile takes a missing or damaged header for the archive's end, and says nothing."""
-
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
-        try:
-            header = super().frombuf(buf, encoding, errors)
-        except tarfile.HeaderError as error:
-            if buf == bytes(tarfile.BLOCKSIZE):
-                raise
-            raise tarfile.ReadError("it stops early" if len(buf) < tarfile.BLOCKSIZE else str(error)) from error
-        if header.size < 0 or (header.size > _CHUNK and header.type in b"xXgLK"):  # these are read into memory
-            raise tarfile.ReadError("a header has an impossible size")
-        return header
-
-
-def _tar_members(stream: IO[bytes], gate: Gate) -> Iterator[Member]:
-    try:
-        archive = tarfile.TarFile(fileobj=stream, tarinfo=_StrictHeader, encoding="utf-8")
-    except tarfile.ReadError as error:
-        raise gate.refusal(_NOT_AN_ARCHIVE) from error
-    while header := archive.next():
-        archive.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
-        name = gate.admit(header.name, header.size)
-        if name is None or header.isdir():
-            continue
-        if not header.isreg():
-            raise gate.not_a_file(name)
-        content = archive.extractfile(header) if header.issparse() else stream
-        assert content
-        yield Member(name, header.size, content.read)
-    # A checksum comes last, so only reading on to the end shows whether all was well.
-    while rest := stream.read(_CHUNK):
-        gate.count(size=len(rest))
-        if rest.strip(b"\0"):
-            raise tarfile.ReadError("there is more after its end")
 
 
 def _zip_members(file: IO[bytes], gate: Gate) -> Iterator[Member]:

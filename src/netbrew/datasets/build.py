@@ -195,7 +195,7 @@ class _Draft:
 
 def _find(wanted: Array, among: Array) -> Array:
     """Where each wanted value first occurs, or -1."""
-    if not len(among):
+    if not len(among) or not len(wanted):
         return np.full(len(wanted), -1)
     values, firsts = np.unique(among, return_index=True)
     places = np.minimum(np.searchsorted(values, wanted), len(values) - 1)

@@ -14,7 +14,7 @@ from netbrew.datasets.records import SKETCH_SIDE, Array
 _MIN_CORRELATION = 0.997
 _MAX_COLOUR_SHIFT = 24
 _MIN_CONTRAST = 2.0  # flatter sketches are mostly rounding, and say nothing
-_MAX_DIFFERING_BITS = 5
+_MAX_DIFFERING_BITS = 4
 _SORTINGS, _NEIGHBOURS = 12, 3
 _CHUNK = 8192
 

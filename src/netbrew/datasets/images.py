@@ -1,6 +1,7 @@
 """The one decoder and resizer, for training, prediction and the API."""
 
 import io
+import re
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 
 # Named one by one, because Pillow would also hand PostScript to Ghostscript.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
+# 8-bit grey or RGB, with no chunk between the header and the pixels.
+_PLAIN_PNG = re.compile(rb"\x89PNG.{8}IHDR(?P<width>.{4})(?P<height>.{4})\x08[\0\2].{11}IDAT", re.DOTALL)
+_PNG_END = b"IEND\xaeB`\x82"
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -73,6 +77,8 @@ def conform(pixels: Array, image_format: "ImageFormat") -> Array:
 
 def decode(data: bytes, max_pixels: int | None = None, draft: int | None = None) -> Decoded:
     """The image as a viewer shows it. With `draft`, a JPEG is read whole but may come out as small as that."""
+    if (pixels := _decode_plain_png(data, max_pixels)) is not None:
+        return Decoded(pixels, (pixels.shape[0], pixels.shape[1]), 0)
     image: Image.Image = _open(data, max_pixels)
     width, height = image.size
     try:
@@ -91,6 +97,17 @@ def decode(data: bytes, max_pixels: int | None = None, draft: int | None = None)
     except Exception as error:  # Pillow's decoders raise a dozen kinds
         raise DataError(f"the image is damaged or cut off ({error})") from error
     return Decoded(pixels, (height, width), traits | mode_traits)
+
+
+def _decode_plain_png(data: bytes, max_pixels: int | None) -> Array | None:
+    """OpenCV reads a small PNG three times as fast as Pillow, and to the same pixels where it holds nothing else."""
+    header = _PLAIN_PNG.match(data)
+    if not header or not data.endswith(_PNG_END) or b"eXIf" in data:
+        return None
+    height, width = int.from_bytes(header["height"]), int.from_bytes(header["width"])
+    check_pixels(height, width, max_pixels)
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    return pixels if pixels is None or pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
 
 def _open(data: bytes, max_pixels: int | None) -> Image.Image:

@@ -29,7 +29,7 @@ class Examined(NamedTuple):
 def examine(samples: Sequence[Sample], max_pixels: int, keep_channels: bool) -> Examined:
     """Decode each sample and describe it. Unless `keep_channels`, a colour file without any colour counts as grey."""
     rows, sketches, faults = np.zeros(len(samples), IMAGE), np.zeros(len(samples), SKETCH), {}
-    greys, colours = sketches["grey"], sketches["colour"]
+    smalls = np.zeros((len(samples), SKETCH_SIDE, SKETCH_SIDE, 3), np.uint8)
     for index, (data, encoding) in enumerate(samples):
         try:
             pixels, size, traits = _decode(data, encoding, max_pixels, _DRAFT_SIDE)
@@ -39,27 +39,13 @@ def examine(samples: Sequence[Sample], max_pixels: int, keep_channels: bool) -> 
         if not keep_channels and pixels.ndim == 3 and _is_grey(pixels):
             pixels = pixels[..., 0]
         channels = pixels.shape[2] if pixels.ndim == 3 else 1
-        look = hashlib.sha256(b"%d %d " % size)
-        look.update(np.ascontiguousarray(pixels).data)
         digest = hashlib.sha256(data).digest()[:16]
-        rows[index] = (
-            digest,
-            int.from_bytes(look.digest()[:8]),
-            *size,
-            channels,
-            encoding,
-            traits,
-            len(data),
-            0,
-            0,
-            0,
-            0,
-        )
+        look = int.from_bytes(hashlib.sha256(b"%d %d " % size + pixels.tobytes()).digest()[:8])
+        rows[index] = (digest, look, *size, channels, encoding, traits, len(data), 0, 0, 0, 0)
         small = cv2.resize(viewable(pixels), (SKETCH_SIDE, SKETCH_SIDE), interpolation=cv2.INTER_AREA)
-        if small.ndim == 3:
-            greys[index], colours[index] = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY).ravel(), cv2.mean(small)[:3]
-        else:
-            greys[index], colours[index] = small.ravel(), cv2.mean(small)[0]
+        smalls[index] = small if small.ndim == 3 else cv2.cvtColor(small, cv2.COLOR_GRAY2RGB)
+    flat = smalls.reshape(len(samples), -1, 3)
+    sketches["grey"], sketches["colour"] = cv2.cvtColor(flat, cv2.COLOR_RGB2GRAY), flat.mean(axis=1)
     return Examined(rows, sketches, faults)
 
 
