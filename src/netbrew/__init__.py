@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from netbrew.api import load_model, train
     from netbrew.errors import InputError, NetbrewError
+    from netbrew.network import load
 
 # TensorFlow reads these once, on import. oneDNN is off by default on some CPUs, where it doubles the speed.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
-__all__ = ["InputError", "NetbrewError", "load_model", "train"]
+__all__ = ["InputError", "NetbrewError", "load", "load_model", "train"]
 
 # Loaded on first use, so that `netbrew --help` pays for none of them.
 _HOMES = {
     "InputError": "netbrew.errors",
     "NetbrewError": "netbrew.errors",
+    "load": "netbrew.network",
     "load_model": "netbrew.api",
     "train": "netbrew.api",
 }

@@ -1,0 +1,7 @@
+"""Run a graph on TensorFlow, or build a Keras model from it. One set of rules serves both."""
+
+from netbrew.backends.keras.model import to_keras
+from netbrew.backends.keras.program import Program, Result, compile_outputs
+from netbrew.backends.keras.variables import Variables
+
+__all__ = ["Program", "Result", "Variables", "compile_outputs", "to_keras"]

@@ -1,0 +1,173 @@
+"""Build a functional Keras model from stock layers and `keras.ops`, so that it loads where netbrew is not installed."""
+
+import re
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops as K
+
+from netbrew.backends.keras import rules  # noqa: F401  fills the table
+from netbrew.backends.keras.emitter import Emitter, Sliding, Tensor
+from netbrew.backends.keras.orders import Order, kernel_order, source_order
+from netbrew.backends.keras.program import is_depthwise
+from netbrew.backends.keras.variables import array_of
+from netbrew.errors import SpecError
+from netbrew.graph import Array, Graph, Node, Parameter, Value, Weights, ops
+from netbrew.graph.passes import prune
+
+
+def to_keras(graph: Graph, weights: Weights) -> keras.Model:
+    """A model of the graph's outputs, in the source's axis order. Several inputs or outputs are a dict, by name."""
+    graph = prune(graph, graph.outputs)
+    if not graph.inputs:
+        raise SpecError("a Keras model needs an input, and this net's outputs depend on none")
+    emitter = _KerasEmitter(graph, weights)
+    emitter.emit()
+    outputs = {
+        name: keras.layers.Identity(name=emitter.name(name), dtype=value.type.dtype)(emitter.get(value))
+        for name, value in graph.outputs.items()
+    }
+    return keras.Model(_alone(emitter.inputs), _alone(outputs), name=_legal(graph.name) or "net")
+
+
+def _alone(tensors: dict[str, Tensor]) -> Any:
+    return next(iter(tensors.values())) if len(tensors) == 1 else tensors
+
+
+def _legal(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]", "_", name).lstrip("_-")
+
+
+class _KerasEmitter(Emitter):
+    def __init__(self, graph: Graph, weights: Weights) -> None:
+        super().__init__(graph)
+        self._weights = weights
+        self._taken: set[str] = set()
+        self._layers: dict[Hashable, keras.Layer] = {}
+        self.inputs = {}
+        for name, value in graph.inputs.items():
+            shape = tuple(size if isinstance(size, int) else None for size in value.shape)
+            self.inputs[name] = keras.Input(batch_shape=shape, dtype=value.type.dtype, name=self.name(name))
+            self.put(value, self.inputs[name])
+
+    def name(self, wanted: str | None) -> str:
+        """The source's name as nearly as Keras allows: unique, and without `/`."""
+        name = base = _legal(wanted or "") or "layer"
+        while name in self._taken or name == "keras":
+            name = f"{base}.{len(self._taken)}" if name == base else f"{name}_"
+        self._taken.add(name)
+        return name
+
+    @cached_property
+    def _zero(self) -> Tensor:
+        """A functional model holds only what descends from an input, so constants and bare weights start here."""
+        return K.zeros_like(K.sum(next(iter(self.inputs.values()))))
+
+    def constant(self, array: Array) -> Tensor:
+        return K.add(K.cast(self._zero, array.dtype.name), array)
+
+    def parameter(self, parameter: Parameter) -> tuple[Tensor, Order]:
+        """Weights that no stock layer has a place for are the single row of an Embedding."""
+        row = array_of(parameter, self._weights).reshape(1, -1)
+        index = K.reshape(K.cast(self._zero, "int32"), (1,))
+        holder = keras.layers.Embedding(1, prod(parameter.shape), **self._options(parameter.name, [parameter]))
+        tensor = holder(index)
+        holder.set_weights([row])
+        return K.reshape(tensor, parameter.shape), source_order(parameter.rank)
+
+    def random(self, op: ops.Random, node: Node) -> Tensor:
+        raise SpecError("Keras has no stock layer that draws random numbers outside training", node.origin)
+
+    def dropout(self, op: ops.Dropout, node: Node, x: Tensor) -> Tensor:
+        return keras.layers.Dropout(op.rate, name=self.name(node.origin.name), dtype=x.dtype)(x)
+
+    def dense(self, node: Node, x: Tensor) -> Tensor:
+        if not _are_parameters(node):
+            return self._with_bias(node, K.matmul(x, self.get(node.inputs[1], kernel_order(node))))
+        kernel, *bias = self._arrays(node)
+        return self._call(keras.layers.Dense, node, x, [kernel, *bias], units=kernel.shape[1], use_bias=bool(bias))
+
+    def conv(self, op: ops.Conv, node: Node, x: Tensor, sliding: Sliding) -> Tensor:
+        if not _are_parameters(node):
+            kernel = self.get(node.inputs[1], kernel_order(node))
+            y = K.conv(x, kernel, sliding.strides, sliding.padding, "channels_last", sliding.dilation)
+            return self._with_bias(node, y)
+        kernel, *bias = self._arrays(node)
+        settings = _window_settings(op, sliding) | {"use_bias": bool(bias)}
+        if is_depthwise(op, x.shape[-1], sliding):
+            kernel = kernel.reshape(*op.window.kernel, op.groups, -1)
+            return self._call(
+                keras.layers.DepthwiseConv2D, node, x, [kernel, *bias], depth_multiplier=kernel.shape[-1], **settings
+            )
+        kind = getattr(keras.layers, f"Conv{len(op.window.kernel)}D")
+        return self._call(kind, node, x, [kernel, *bias], filters=kernel.shape[-1], groups=op.groups, **settings)
+
+    def conv_transpose(self, op: ops.ConvTranspose, node: Node, x: Tensor, sliding: Sliding) -> Tensor:
+        if not _are_parameters(node):
+            raise SpecError("a transposed convolution whose kernel is computed cannot be written to Keras", node.origin)
+        kernel, *bias = self._arrays(node)
+        # Keras's layer has no groups, and no dilation on a CPU: zeros in the kernel stand for both.
+        outputs, inputs = kernel.shape[-2], kernel.shape[-1] // op.groups
+        full = np.zeros((*op.window.extent, outputs * op.groups, inputs * op.groups), kernel.dtype)
+        taps = tuple(slice(None, None, gap) for gap in sliding.dilation)
+        for group in range(op.groups):
+            columns = slice(group * inputs, (group + 1) * inputs)
+            full[(*taps, slice(group * outputs, (group + 1) * outputs), columns)] = kernel[..., columns]
+        kind = getattr(keras.layers, f"Conv{len(op.window.kernel)}DTranspose")
+        settings = _window_settings(op, sliding) | {"kernel_size": op.window.extent, "dilation_rate": 1}
+        return self._call(kind, node, x, [full, *bias], filters=full.shape[-2], use_bias=bool(bias), **settings)
+
+    def normalize(self, op: ops.Normalize, node: Node, x: Tensor, scale: Node | None) -> Tensor:
+        if not _are_parameters(node):
+            return super().normalize(op, node, x, scale)
+        mean, variance, *counts = map(self._array, node.inputs[1:])
+        share = (1 / counts[0] if counts[0] else 0) if counts else 1
+        learned = scale.inputs[1:] if scale else ()
+        options = self._options(node.origin.name, [*learned, *node.inputs[1:]])
+        layer = keras.layers.BatchNormalization(
+            epsilon=op.epsilon, scale=bool(learned), center=len(learned) > 1, **options
+        )
+        y = layer(x)
+        layer.set_weights([*map(self._array, learned), mean * share, variance * share])
+        return y
+
+    def _call(self, kind: Callable[..., Any], node: Node, x: Tensor, arrays: list[Array], **settings: Any) -> Tensor:
+        """Apply a layer with these weights. Nodes that share parameters and settings share the layer."""
+        key = (kind, node.inputs[1:], kernel_order(node), tuple(settings.items()))
+        if key not in self._layers:
+            self._layers[key] = layer = kind(**settings, **self._options(node.origin.name, list(node.inputs[1:])))
+            layer.build(x.shape)
+            layer.set_weights(arrays)
+        return self._layers[key](x)
+
+    def _options(self, name: str | None, values: list[Value]) -> dict[str, Any]:
+        learns = any(isinstance(value, Parameter) and value.lr_mult and not value.is_state for value in values)
+        return {"name": self.name(name), "dtype": values[0].type.dtype, "trainable": learns}
+
+    def _array(self, value: Value) -> Array:
+        assert isinstance(value, Parameter)
+        return array_of(value, self._weights)
+
+    def _arrays(self, node: Node) -> list[Array]:
+        return [self._array(node.inputs[1]).transpose(kernel_order(node)), *map(self._array, node.inputs[2:])]
+
+    def _with_bias(self, node: Node, y: Tensor) -> Tensor:
+        return y + self.get(node.inputs[2]) if len(node.inputs) > 2 else y
+
+
+def _are_parameters(node: Node) -> bool:
+    return all(isinstance(value, Parameter) for value in node.inputs[1:])
+
+
+def _window_settings(op: ops.Windowed, sliding: Sliding) -> dict[str, Any]:
+    return {
+        "kernel_size": op.window.kernel,
+        "strides": sliding.strides,
+        "padding": sliding.padding,
+        "dilation_rate": sliding.dilation,
+        "data_format": "channels_last",
+    }

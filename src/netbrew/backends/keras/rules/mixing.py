@@ -1,0 +1,98 @@
+"""Rules that work along whole axes."""
+
+import numpy as np
+from keras import ops as K
+
+from netbrew.backends.keras.emitter import Emitter, Tensor, rule
+from netbrew.backends.keras.orders import Order, axis_last
+from netbrew.backends.keras.rules.elementwise import power
+from netbrew.backends.keras.rules.shaping import cut, hot
+from netbrew.graph import Node, Value, ops
+from netbrew.graph.types import known
+
+# Up to here, one product with a band matrix sums neighbouring channels faster than adding shifted copies does.
+_MAX_BAND_MATRIX = 512
+
+
+def _with_last(emitter: Emitter, value: Value, axis: int) -> tuple[Tensor, Order]:
+    order = axis_last(value.rank, axis)
+    return emitter.get(value, order), order
+
+
+@rule(ops.Dense)
+def dense(emitter: Emitter, op: ops.Dense, node: Node) -> None:
+    x = emitter.get(node.inputs[0])
+    is_vector = node.inputs[0].rank == 1
+    emitter.put(
+        node.outputs[0], K.squeeze(emitter.dense(node, K.expand_dims(x, 0)), 0) if is_vector else emitter.dense(node, x)
+    )
+
+
+@rule(ops.Reduce)
+def reduce(emitter: Emitter, op: ops.Reduce, node: Node) -> None:
+    x, order = emitter.held(node.inputs[0])
+    function = K.sum if op.function == "sum" else K.mean
+    kept = [axis for axis in order if axis not in op.axes]
+    y = function(x, [order.index(axis) for axis in op.axes]) if op.axes else x
+    emitter.put(node.outputs[0], y, tuple(sorted(kept).index(axis) for axis in kept))
+
+
+@rule(ops.Softmax)
+def softmax(emitter: Emitter, op: ops.Softmax, node: Node) -> None:
+    x, order = _with_last(emitter, node.inputs[0], op.axis)
+    # Keras warns of a softmax over one value, which it takes for a mistake.
+    emitter.put(node.outputs[0], x * 0 + 1 if x.shape[-1] == 1 else K.softmax(x), order)
+
+
+@rule(ops.SoftmaxCrossEntropy)
+def softmax_cross_entropy(emitter: Emitter, op: ops.SoftmaxCrossEntropy, node: Node) -> None:
+    scores, labels = node.inputs
+    x, _ = _with_last(emitter, scores, op.axis)
+    chosen = hot(emitter.get(labels), known(scores.shape[op.axis]), labels.rank)
+    losses = -K.sum(chosen * K.log_softmax(x), -1)
+    if op.limit is not None:
+        frozen = K.stop_gradient(losses)
+        losses = K.minimum(frozen, op.limit) + (losses - frozen)
+    emitter.put(node.outputs[0], losses)
+
+
+@rule(ops.TopK)
+def top_k(emitter: Emitter, op: ops.TopK, node: Node) -> None:
+    x, order = _with_last(emitter, node.inputs[0], op.axis)
+    values, indices = K.top_k(x if op.ties == "first" else K.flip(x, -1), op.k)
+    indices = K.cast(indices, x.dtype)
+    emitter.put(node.outputs[0], values, order)
+    emitter.put(node.outputs[1], indices if op.ties == "first" else x.shape[-1] - 1 - indices, order)
+
+
+@rule(ops.LocalResponseNorm)
+def local_response_norm(emitter: Emitter, op: ops.LocalResponseNorm, node: Node) -> None:
+    x, order = _with_last(emitter, node.inputs[0], op.axis)
+    channels, last = x.shape[-1], len(order) - 1
+    reach, weight = min(op.size // 2, channels - 1), op.alpha / op.size
+    if channels <= _MAX_BAND_MATRIX:
+        distances = np.abs(np.subtract.outer(np.arange(channels), np.arange(channels)))
+        band = np.where(distances <= reach, weight, 0).astype(node.inputs[0].type.dtype)
+        energy = K.matmul(K.square(x), band)
+    else:
+        squares = K.pad(K.square(x), [(0, 0)] * last + [(reach, reach)])
+        first, *others = (cut(squares, {last: slice(at, at + channels)}) for at in range(2 * reach + 1))
+        energy = sum(others, start=first) * weight
+    emitter.put(node.outputs[0], x * power(energy + op.bias, -op.beta), order)
+
+
+@rule(ops.Normalize)
+def normalize(emitter: Emitter, op: ops.Normalize, node: Node) -> None:
+    x, order = _with_last(emitter, node.inputs[0], op.axis)
+    scale = emitter.scale_after(node, op.axis)
+    emitter.put((scale or node).outputs[0], emitter.normalize(op, node, x, scale), order)
+
+
+@rule(ops.BatchNormalize)
+def batch_normalize(emitter: Emitter, op: ops.BatchNormalize, node: Node) -> None:
+    x, order = _with_last(emitter, node.inputs[0], op.axis)
+    scale = emitter.scale_after(node, op.axis)
+    y, mean, variance = emitter.batch_normalize(op, node, x, scale)
+    emitter.put((scale or node).outputs[0], y, order)
+    emitter.put(node.outputs[1], mean)
+    emitter.put(node.outputs[2], variance)

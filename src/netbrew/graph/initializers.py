@@ -1,0 +1,39 @@
+"""Draw a graph's first weights."""
+
+import hashlib
+from math import ceil
+
+import numpy as np
+
+from netbrew.graph.distributions import Bilinear, Fixed, Normal, Uniform, UnitSum
+from netbrew.graph.model import Array, Graph, Parameter, Weights
+
+
+def initial_weights(graph: Graph, seed: int) -> Weights:
+    """Each parameter depends on the seed and its own name alone, so editing one layer leaves the others as they were."""
+    return {parameter.name: initial_value(parameter, seed) for parameter in graph.parameters}
+
+
+def initial_value(parameter: Parameter, seed: int) -> Array:
+    digest = hashlib.sha256(f"{seed}/{parameter.name}".encode()).digest()
+    random = np.random.default_rng(int.from_bytes(digest))
+    shape, dtype = parameter.shape, parameter.type.dtype
+    values: Array
+    match parameter.initializer:
+        case Fixed(given):
+            values = np.full(shape, given[0], dtype) if len(given) == 1 else np.reshape(given, shape)
+        case Uniform(low, high):
+            values = low + (high - low) * random.random(shape, np.float32)
+        case Normal(mean, deviation, density):
+            values = mean + deviation * random.standard_normal(shape, np.float32)
+            if density < 1:
+                values *= random.random(shape, np.float32) < density
+        case UnitSum():
+            values = 1 - random.random(shape, np.float32)
+            values /= np.sum(values, axis=tuple(range(1, len(shape))), keepdims=True)
+        case Bilinear():
+            factor = ceil(shape[-1] / 2)
+            centre = (2 * factor - 1 - factor % 2) / (2 * factor)
+            ramp = 1 - np.abs(np.arange(shape[-1]) / factor - centre)
+            values = np.tile(np.outer(ramp, ramp), (*shape[:-2], 1, 1))
+    return np.asarray(values, dtype)

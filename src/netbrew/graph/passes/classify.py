@@ -1,0 +1,85 @@
+"""Cut the classifier out of a training or deploy net."""
+
+from netbrew.errors import Origin, SpecError
+from netbrew.graph import ops
+from netbrew.graph.builder import GraphBuilder
+from netbrew.graph.model import Graph, Value
+from netbrew.graph.passes.pruning import copy_into, prune
+from netbrew.graph.types import BATCH
+
+OUTPUT = "probabilities"
+
+
+def class_count(graph: Graph) -> int:
+    """How many scores the net gives for an image."""
+    scores = _scores(graph)
+    sizes = [size for size in scores.shape[1:] if size != 1] or [1]
+    if scores.rank < 2 or len(sizes) > 1 or not isinstance(sizes[0], int):
+        cause = f"a classifier gives one score for each class and image, but this net gives {scores.type}"
+        raise SpecError(cause, _maker(graph, scores))
+    return sizes[0]
+
+
+def classifier(graph: Graph, classes: int) -> Graph:
+    """A graph from the image input to `probabilities`, of shape (batch, classes)."""
+    scores, width = _scores(graph), class_count(graph)
+    origin = _maker(graph, scores)
+    if width < classes:
+        raise SpecError(f"has {width} outputs, but there are {classes} classes: give it at least {classes}", origin)
+    body = prune(graph, {OUTPUT: scores})
+    if len(body.inputs) != 1:
+        cause = f"a classifier's scores depend on one input, the image; these depend on {list(body.inputs)}"
+        raise SpecError(cause, origin)
+    ((name, image),) = body.inputs.items()
+    if image.shape[:1] != (BATCH,) or scores.shape[0] != BATCH:
+        cause = (
+            f"a classifier gives a row of scores for each image of any batch, but this net makes {scores.type} "
+            f"from {image.type}. Look for a layer that fixes the batch size"
+        )
+        raise SpecError(cause, origin)
+
+    builder = GraphBuilder(graph.name, graph.batch_size)
+    scores = copy_into(builder, body, {name: builder.input(name, image.type, origin)})[scores]
+    origin = Origin(name=OUTPUT)
+    if scores.rank > 2:
+        scores = builder.add(ops.Reshape(1, scores.rank, (width,)), scores, origin=origin)
+    if width > classes:
+        scores = builder.add(ops.Slice(1, 0, classes), scores, origin=origin)
+    builder.outputs[OUTPUT] = builder.tensors[OUTPUT] = builder.add(ops.Softmax(1), scores, origin=origin)
+    return builder.build()
+
+
+def _scores(graph: Graph) -> Value:
+    """What the heaviest loss reads; else a final softmax or a metric; else the last output. The later wins a tie."""
+    heaviest = max(reversed(graph.heads), key=lambda head: head.weight, default=None)
+    if heaviest and heaviest.weight > 0:
+        return _before_softmax(graph, heaviest.scores) or heaviest.scores
+    outputs = [value for value in graph.outputs.values() if value in graph.producers]
+    for value in [*reversed(outputs), *([heaviest.scores] if heaviest else [])]:
+        if scores := _before_softmax(graph, value):
+            return scores
+    if heaviest:
+        return heaviest.scores
+    if not outputs:
+        raise SpecError("the net computes no output", graph.nodes[-1].origin if graph.nodes else None)
+    return outputs[-1]
+
+
+def _before_softmax(graph: Graph, value: Value) -> Value | None:
+    """The input of the softmax that `value` is, or only rearranges."""
+    while node := graph.producers.get(value):
+        if isinstance(node.op, ops.Softmax):
+            return node.inputs[0]
+        if not isinstance(node.op, ops.Reshape | ops.TopK | ops.StopGradient):
+            break
+        value = node.inputs[0]
+    return None
+
+
+def _maker(graph: Graph, scores: Value) -> Origin:
+    """The layer that decides how many scores there are."""
+    node = last = graph.producers.get(scores)
+    while node and node.inputs and not isinstance(node.op, ops.Dense | ops.Conv | ops.ConvTranspose | ops.Concat):
+        node = graph.producers.get(node.inputs[0])
+    maker = node or last
+    return maker.origin if maker else Origin()

@@ -1,0 +1,60 @@
+"""Put a model's preprocessing in front of its classifier, so that one graph goes from pixels to probabilities."""
+
+import numpy as np
+
+from netbrew.errors import Origin, SpecError
+from netbrew.graph import ops
+from netbrew.graph.builder import GraphBuilder
+from netbrew.graph.distributions import Fixed
+from netbrew.graph.model import Array, Graph, Parameter, Weights
+from netbrew.graph.passes.pruning import copy_into
+from netbrew.graph.types import BATCH, TensorType, agree, show
+from netbrew.schemas.preprocessing import Preprocessing
+
+INPUT = "image"
+
+_ORIGIN = Origin(name="preprocessing")
+_NEGATED_MEAN = "preprocessing/negated_mean"
+
+
+def with_preprocessing(
+    classifier_graph: Graph, preprocessing: Preprocessing, mean_image: Array | None
+) -> tuple[Graph, Weights]:
+    """A graph whose input `image` is NHWC pixels, RGB or grey, from 0 to 255; and the constants that it adds.
+
+    The classifier's own input has its channels first.
+    """
+    image, (height, width) = preprocessing.image, preprocessing.input_size
+    ((name, fed),) = classifier_graph.inputs.items()
+    if not agree(fed.shape[1:], (image.channels, height, width)):
+        raise SpecError(f"the net takes {show(fed.shape[1:])}, but its images are {image.channels}x{height}x{width}")
+    if height > image.height or width > image.width:
+        raise SpecError(f"cannot crop {height}x{width} from images of {image.height}x{image.width}")
+    top, left = (image.height - height) // 2, (image.width - width) // 2
+
+    builder = GraphBuilder(classifier_graph.name, classifier_graph.batch_size)
+    constants: Weights = {}
+    x = builder.input(INPUT, TensorType((BATCH, image.height, image.width, image.channels)), _ORIGIN)
+    x = builder.add(ops.Transpose((0, 3, 1, 2)), x, origin=_ORIGIN)
+    for axis, start, size in ((2, top, height), (3, left, width)):
+        if size != x.shape[axis]:
+            x = builder.add(ops.Slice(axis, start, start + size), x, origin=_ORIGIN)
+    if preprocessing.channel_order == "bgr" and image.channels == 3:
+        x = builder.add(ops.Reverse(1), x, origin=_ORIGIN)
+    if preprocessing.mean_image:
+        expected = (image.channels, image.height, image.width)
+        if mean_image is None or mean_image.shape != expected:
+            found = "missing" if mean_image is None else show(mean_image.shape)
+            raise SpecError(f"the mean image must be {show(expected)}, but is {found}")
+        constants[_NEGATED_MEAN] = -mean_image[:, top : top + height, left : left + width].astype(np.float32)
+        mean = Parameter(TensorType(constants[_NEGATED_MEAN].shape), _NEGATED_MEAN, Fixed(), 0, 0, True, _ORIGIN)
+        x = builder.add(ops.Shift(1), x, builder.parameter(mean), origin=_ORIGIN)
+    if any(preprocessing.mean):
+        negated = ops.Constant(tuple(-value for value in preprocessing.mean), (image.channels,))
+        x = builder.add(ops.Shift(1), x, builder.add(negated, origin=_ORIGIN), origin=_ORIGIN)
+    if preprocessing.scale != 1:
+        x = builder.add(ops.Affine(scale=preprocessing.scale), x, origin=_ORIGIN)
+
+    copies = copy_into(builder, classifier_graph, {name: x})
+    builder.outputs = {output: copies[value] for output, value in classifier_graph.outputs.items()}
+    return builder.build(), constants
