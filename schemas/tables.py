@@ -1,9 +1,9 @@
 """The metadata tables. A change here needs a migration in `migrations/versions`."""
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, ForeignKey, Integer, MetaData, Text, TypeDecorator
+from sqlalchemy import JSON, BigInteger, DateTime, Dialect, ForeignKey, Integer, MetaData, Text, TypeDecorator, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 Json = dict[str, Any]
@@ -35,7 +35,27 @@ class Base(DeclarativeBase):
             "ix": "ix_%(table_name)s_%(column_0_name)s",
         }
     )
-    type_annotation_map = {str: Text, Json: JSON(none_as_null=True), datetime: UtcTime}
+    type_annotation_map: ClassVar = {str: Text, Json: JSON(none_as_null=True), datetime: UtcTime}
+
+
+# SQLite numbers only an INTEGER key by itself.
+Serial = BigInteger().with_variant(Integer, "sqlite")
+
+
+class UserRow(Base):
+    __tablename__ = "users"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    is_operator: Mapped[bool]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class TokenRow(Base):
+    __tablename__ = "tokens"
+
+    sha256: Mapped[str] = mapped_column(primary_key=True)
+    user_name: Mapped[str] = mapped_column(ForeignKey("users.name"), index=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class DatasetRow(Base):
@@ -57,6 +77,13 @@ class ProjectRow(Base):
     serving_version: Mapped[int | None]
     last_version: Mapped[int] = mapped_column(default=0)
     created_at: Mapped[datetime] = mapped_column(default=now)
+    served_before: Mapped[list[int]] = mapped_column(JSON, default=list, server_default="[]")  # oldest first
+    owner: Mapped[str | None] = mapped_column(ForeignKey("users.name"))  # None is the operator
+    schedule: Mapped[str | None]
+    scheduled_data: Mapped[str | None]
+    # `setup` is the inbox's specs, as they were at `inbox_stamp`, laid over `setup_beneath`.
+    inbox_stamp: Mapped[str | None]
+    setup_beneath: Mapped[Json | None]
 
 
 class RunRow(Base):
@@ -80,6 +107,42 @@ class RunRow(Base):
     started_at: Mapped[datetime | None]
     heartbeat_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+    # Whether the work pools carry the run out. If not, it lives in the process of whoever started it.
+    pooled: Mapped[bool] = mapped_column(server_default=false())
+    restarts: Mapped[int] = mapped_column(server_default="0")
+    crashes: Mapped[int] = mapped_column(server_default="0")
+    # Whether Prefect has been told of the run's end.
+    settled: Mapped[bool] = mapped_column(server_default=false(), index=True)
+
+    @property
+    def flow_run(self) -> str | None:
+        """The flow run that has the next step to take."""
+        return self.train_flow_run if self.plan_key else self.prepare_flow_run
+
+
+class UploadRow(Base):
+    """An archive that has had its run. The key is what makes that happen once."""
+
+    __tablename__ = "uploads"
+
+    project: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    etag: Mapped[str] = mapped_column(primary_key=True)
+    stamp: Mapped[str]  # what a listing shows of this content
+    size: Mapped[int] = mapped_column(BigInteger)
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), unique=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class NoticeRow(Base):
+    """Word that a project's inbox has changed, kept until the inbox has been looked at."""
+
+    __tablename__ = "notices"
+    # A notice must never take the id of one that was dealt with.
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = mapped_column(Serial, primary_key=True)
+    project: Mapped[str]
 
 
 class MeasurementRow(Base):
@@ -94,8 +157,7 @@ class MeasurementRow(Base):
 class LogRow(Base):
     __tablename__ = "logs"
 
-    # SQLite numbers only an INTEGER key by itself.
-    id: Mapped[int] = mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    id: Mapped[int] = mapped_column(Serial, primary_key=True)
     run_id: Mapped[str] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), index=True)
     at: Mapped[datetime] = mapped_column(default=now)
     level: Mapped[str]

@@ -2,6 +2,7 @@
 
 from netbrew.datasets import ingest_source
 from netbrew.schemas.requests import TrainRequest
+from netbrew.service.schedules import standing_dataset
 from netbrew.storage.projects import DatasetVersion
 from netbrew.storage.workspace import Workspace
 from netbrew.tasks.seam import task
@@ -11,23 +12,27 @@ from netbrew.training import indexing, jobs, planning
 @task
 def submit(request: TrainRequest, run: str) -> None:
     """Copy the specs to the store and record the run."""
-    jobs.submit(Workspace(), request, run)
+    workspace = Workspace()
+    if not workspace.runs.find(run):
+        with workspace.database.reusing_blobs():
+            jobs.submit(workspace, request, run)
 
 
 @task
-def ingest(run: str, side: str) -> str | None:
-    """Read the run's `data` or `test` archive into shards."""
+def ingest(run: str) -> tuple[str | None, str | None]:
+    """Read the run's archives into shards. Returns the ids of its data and its test images."""
     workspace = Workspace()
     job = workspace.runs.job(run)
-    location = job.data if side == "data" else job.test
-    return ingest_source(workspace.store, location) if location else None
+    data, test = (ingest_source(workspace.store, location) if location else None for location in (job.data, job.test))
+    return data, test
 
 
 @task
-def index(run: str, data: str, test: str | None) -> DatasetVersion:
-    """Give the images their labels, sides and order."""
+def index(run: str, data: str | None, test: str | None) -> DatasetVersion:
+    """Give the images their labels, sides and order. A scheduled run may bring none, and take the project's."""
     workspace = Workspace()
-    return indexing.index(workspace, workspace.runs.get(run).project, data, test)
+    project = workspace.runs.get(run).project
+    return indexing.index(workspace, project, data, test) if data else standing_dataset(workspace, project)
 
 
 @task

@@ -3,8 +3,10 @@
 from netbrew.schemas.models import Outcome
 from netbrew.schemas.runs import Lease
 from netbrew.storage.workspace import Workspace
+from netbrew.tasks import artifacts
 from netbrew.tasks.progress import showing_progress
-from netbrew.tasks.seam import task
+from netbrew.tasks.seam import flow_run, patiently, task
+from netbrew.tasks.server import connect, unless_down
 from netbrew.training import finishing
 
 
@@ -13,7 +15,7 @@ def train(lease: Lease) -> str:
     """Train from the newest checkpoint. Returns the key of the model's card."""
     from netbrew.training.attempt import train_to_end
 
-    with showing_progress() as show:
+    with showing_progress(lease.run) as show:
         return train_to_end(Workspace(), lease, show)
 
 
@@ -33,3 +35,11 @@ def export(lease: Lease, card: str, evaluation: str) -> dict[str, str]:
 def promote(lease: Lease, card: str, evaluation: str, files: dict[str, str]) -> Outcome:
     """Number the model, and serve it unless it is worse than the serving one."""
     return finishing.promote(Workspace(), lease, card, evaluation, files)
+
+
+def show_results(outcome: Outcome, evaluation: str) -> None:
+    """Put the curves, the scores and the confusion matrix on the flow run, if there is one."""
+    if current := flow_run():
+        with unless_down("the run's results"), connect() as client:
+            for artifact in patiently(lambda: artifacts.of_results(Workspace(), outcome, evaluation)):
+                client.create_artifact(artifact.model_copy(update={"flow_run_id": current.id}))

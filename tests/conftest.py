@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -19,6 +20,8 @@ def _isolate(patch, home):
         patch.delenv(name)
     for name, value in environment.items() - os.environ.items():
         patch.setenv(name, value)
+    if s3fs := sys.modules.get("s3fs"):  # an instance keeps the endpoint and keys that it first saw
+        s3fs.S3FileSystem.clear_instance_cache()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,7 +6,7 @@ import traceback
 
 import click
 
-from netbrew.cli import datasets, models, runs, specs, train
+from netbrew.cli import datasets, importing, models, projects, runs, service, specs, train, versions
 from netbrew.cli.output import printable
 from netbrew.errors import InputError, NetbrewError, describe_error
 
@@ -24,7 +24,15 @@ for command in (
     specs.inspect,
     models.predict,
     models.evaluate,
+    importing.import_command,
     runs.runs,
+    versions.models,
+    projects.projects,
+    service.users,
+    service.up,
+    service.deploy,
+    service.worker,
+    service.serve,
 ):
     netbrew.add_command(command)
 
@@ -41,7 +49,7 @@ def main() -> None:
         _fail(NetbrewError("interrupted"), 1)
     except InputError as error:
         _fail(error, 2)
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 (every failure has one form)
         from netbrew.storage.faults import is_transient
 
         if not isinstance(error, NetbrewError | OSError) and not is_transient(error):

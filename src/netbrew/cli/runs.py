@@ -1,8 +1,11 @@
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from netbrew.cli.output import Result, percent, reports, table
+from netbrew.cli.train import FOLDER
+from netbrew.errors import InputError
 
 if TYPE_CHECKING:
     from netbrew.storage.workspace import Workspace
@@ -14,9 +17,16 @@ def open_workspace() -> "Workspace":
     return Workspace()
 
 
+def _with_true_states() -> "Workspace":
+    """With no service running, nothing else would notice that a run's process has gone."""
+    workspace = open_workspace()
+    workspace.runs.fail_abandoned(workspace.settings.lease_seconds)
+    return workspace
+
+
 @click.group()
 def runs() -> None:
-    """List runs, and read their state and logs."""
+    """List, inspect, cancel and resume runs."""
 
 
 def _runs_as_text(result: Result) -> str:
@@ -43,7 +53,7 @@ def list_runs(project: str | None, limit: int | None) -> Result:
     """List runs, newest first."""
     from netbrew.training.summaries import summarise_runs
 
-    workspace = open_workspace()
+    workspace = _with_true_states()
     return {"runs": summarise_runs(workspace, workspace.runs.newest(project, limit))}
 
 
@@ -63,7 +73,7 @@ def show(run: str) -> Result:
     """Show one run."""
     from netbrew.training.summaries import describe_run
 
-    return describe_run(open_workspace(), run)
+    return describe_run(_with_true_states(), run)
 
 
 @runs.command()
@@ -73,3 +83,46 @@ def logs(run: str) -> Result:
     """Print a run's log."""
     rows = open_workspace().runs.logs(run)
     return {"id": run, "logs": [{"at": row.at.isoformat(), "level": row.level, "message": row.message} for row in rows]}
+
+
+@runs.command()
+@click.argument("run")
+@reports(_run_as_text)
+def cancel(run: str) -> Result:
+    """Stop a run. It keeps its newest checkpoint, and can be resumed."""
+    from netbrew.service import recovery
+    from netbrew.training.summaries import describe_run
+
+    workspace = open_workspace()
+    recovery.cancel(workspace, run)
+    return describe_run(workspace, run)
+
+
+@runs.command()
+@click.argument("run")
+@click.option("--here", is_flag=True, help="Train in this process, even if the run was the service's.")
+@click.option("--out", type=FOLDER, help="Write the model, its metrics and its report here.")
+@reports(_run_as_text)
+def resume(run: str, here: bool, out: Path | None) -> Result:
+    """Continue a killed, cancelled or failed run from its newest checkpoint.
+
+    A run of the service goes back to its queue. One that a command started goes on in this process.
+    """
+    from netbrew.api import result_of
+    from netbrew.service import recovery
+    from netbrew.storage.user_files import check_output_folder
+    from netbrew.training.summaries import describe_run
+
+    workspace = open_workspace()
+    pooled = workspace.runs.get(run).pooled and not here
+    if out and pooled:
+        raise InputError("a worker will finish this run, so nothing can be written to --out; add --here")
+    if out:
+        check_output_folder(out)
+    if not pooled:
+        from netbrew.flows.training import prepare_run  # slow, so before the run has to show signs of life
+    recovery.reopen(workspace, run, pooled=pooled)
+    if pooled:
+        return describe_run(workspace, run)
+    prepare_run(run)
+    return describe_run(workspace, run) | result_of(workspace, run, out)

@@ -1,5 +1,6 @@
 """SQLite or PostgreSQL, migrated to the newest schema on opening."""
 
+import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -14,19 +15,54 @@ from netbrew.errors import InputError, NetbrewError
 from netbrew.schemas.tables import Base
 
 _MIGRATION_LOCK = 0x6E657462726577  # "netbrew"
+_STORE_LOCK = _MIGRATION_LOCK + 1
 
 
 class Database:
     def __init__(self, url: str) -> None:
         self.engine = _connect(url)
-        with self.engine.begin() as connection:
-            _migrate(connection)
+        with self.engine.connect() as connection:
+            if self.engine.dialect.name == "sqlite":
+                _migrate_sqlite(connection)
+            else:
+                with connection.begin():
+                    _migrate(connection)
 
     @contextmanager
     def transaction(self) -> Iterator[Session]:
         """Committed on leaving. Rows read in it stay readable afterwards."""
         with Session(self.engine, expire_on_commit=False) as session, session.begin():
             yield session
+
+    @contextmanager
+    def reusing_blobs(self) -> Iterator[None]:
+        """Keep clean-up away while blobs that no row names yet are found in the store and built on."""
+        with self._store_lock(alone=False):
+            yield
+
+    @contextmanager
+    def removing_blobs(self) -> Iterator[bool]:
+        """Whether nobody is reusing blobs. If so, nobody can begin to until the block ends."""
+        with self._store_lock(alone=True) as granted:
+            yield granted
+
+    @contextmanager
+    def _store_lock(self, alone: bool) -> Iterator[bool]:
+        if self.engine.dialect.name == "sqlite":
+            with open(f"{self.engine.url.database}.lock", "a") as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+                    granted = True
+                except BlockingIOError:
+                    granted = False
+                yield granted
+            return
+        function = "pg_try_advisory_lock" if alone else "pg_advisory_lock_shared"
+        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            try:
+                yield connection.scalar(text(f"SELECT {function}(:key)"), {"key": _STORE_LOCK}) is not False
+            finally:
+                connection.invalidate()  # closing it frees the lock, and cannot fail
 
 
 def insert_if_absent(session: Session, table: type[Base], **values: Any) -> bool:
@@ -43,7 +79,10 @@ def _connect(location: str) -> Engine:
         # Its own message could quote the password.
         raise InputError("NETBREW_DATABASE_URL is not a URL such as postgresql://user@host/netbrew") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
-        return create_engine(url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, hide_parameters=True)
+        url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
+        engine = create_engine(url, pool_pre_ping=True, hide_parameters=True)
+        event.listen(engine, "connect", _limit_idle_transactions)
+        return engine
     if url.get_backend_name() != "sqlite":
         raise InputError(f"NETBREW_DATABASE_URL names {url.get_backend_name()}; use PostgreSQL or SQLite")
     engine = create_engine(url, connect_args={"timeout": 60, "isolation_level": None}, hide_parameters=True)
@@ -51,6 +90,21 @@ def _connect(location: str) -> Engine:
     # SQLite has no row locks, so a transaction takes the one write lock at its start.
     event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
     return engine
+
+
+def _limit_idle_transactions(connection: Any, _: object) -> None:
+    # A frozen process would otherwise keep its run's row locked against its successor.
+    connection.execute("SET idle_in_transaction_session_timeout = '30s'")
+    connection.commit()
+
+
+def _migrate_sqlite(connection: Connection) -> None:
+    # SQLite alters a table by dropping it, which the rows that refer to it would forbid, or follow.
+    driver: Any = connection.connection.driver_connection
+    driver.execute("PRAGMA foreign_keys = OFF")
+    with connection.begin():
+        _migrate(connection)
+    driver.execute("PRAGMA foreign_keys = ON")
 
 
 def _migrate(connection: Connection) -> None:

@@ -1,8 +1,10 @@
 """Projects: a name, a standing recipe and a growing dataset."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from netbrew.errors import InputError
@@ -64,6 +66,16 @@ class Projects:
     def find(self, name: str) -> ProjectRow | None:
         with self._database.transaction() as session:
             return session.get(ProjectRow, name)
+
+    def get(self, name: str) -> ProjectRow:
+        project = self.find(name)
+        if project is None:
+            raise InputError(f"there is no project {name}; `netbrew projects list` shows them")
+        return project
+
+    def all(self) -> Sequence[ProjectRow]:
+        with self._database.transaction() as session:
+            return session.scalars(select(ProjectRow).where(ProjectRow.name != SCRATCH).order_by(ProjectRow.name)).all()
 
     def setup(self, name: str) -> Setup | None:
         """The standing recipe."""

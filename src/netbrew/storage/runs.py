@@ -7,14 +7,15 @@ given up for dead, or whose run was cancelled, can change nothing.
 import logging
 import secrets
 from collections.abc import Sequence
+from datetime import datetime
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, tuple_
 from sqlalchemy.orm import Session
 
 from netbrew.errors import InputError, NetbrewError, describe_error
 from netbrew.schemas.requests import SCRATCH
 from netbrew.schemas.runs import Job, Lease, Measurement, Status
-from netbrew.schemas.tables import LogRow, MeasurementRow, RunRow, now
+from netbrew.schemas.tables import LogRow, MeasurementRow, ProjectRow, RunRow, now
 from netbrew.storage.database import Database, insert_if_absent
 from netbrew.storage.projects import DatasetVersion, adopt_dataset, lock_project
 from netbrew.storage.records import read_record
@@ -31,8 +32,16 @@ def new_run_id() -> str:
     return secrets.token_hex(6)
 
 
+def seconds_since(*times: datetime | None) -> float:
+    """Since the latest of them."""
+    return min(((now() - each).total_seconds() for each in times if each), default=float("inf"))
+
+
 def lock_run(session: Session, run_id: str) -> RunRow:
-    run = session.get(RunRow, run_id, with_for_update=True)
+    return _found(session.get(RunRow, run_id, with_for_update=True), run_id)
+
+
+def _found(run: RunRow | None, run_id: str) -> RunRow:
     if run is None:
         raise InputError(f"there is no run {run_id}; `netbrew runs list` shows them")
     return run
@@ -40,18 +49,44 @@ def lock_run(session: Session, run_id: str) -> RunRow:
 
 def hold(session: Session, lease: Lease) -> RunRow:
     """The run, locked until the transaction ends, if the lease still stands."""
-    run = _lock_active(session, lease.run)
+    run = lock_active(session, lease.run)
     if run.status != Status.RUNNING or run.attempts != lease.attempt:
         raise LeaseLost(f"attempt {lease.attempt} of run {run.id} has been given up")
     run.heartbeat_at = now()
     return run
 
 
-def _lock_active(session: Session, run_id: str) -> RunRow:
+def add_run(session: Session, run_id: str, project: str, job: Job, pooled: bool = False) -> bool:
+    """Whether the run is new."""
+    stored = job.model_dump(mode="json")
+    return insert_if_absent(
+        session, RunRow, id=run_id, project=project, status=Status.PENDING, job=stored, pooled=pooled
+    )
+
+
+def add_log(session: Session, run_id: str, message: str, level: int) -> None:
+    # PostgreSQL's text can hold neither a NUL, as a name in a spec can, nor the bytes of a file name that is not UTF-8.
+    storable = message.replace("\0", "").encode(errors="backslashreplace").decode()
+    session.add(LogRow(run_id=run_id, level=logging.getLevelName(level), message=storable))
+
+
+def end_run(session: Session, run: RunRow, status: Status, error: BaseException | None = None) -> None:
+    run.status, run.finished_at, run.error = status, now(), describe_error(error) if error else None
+    message = f"{status}: {run.error['message']}" if run.error else status
+    add_log(session, run.id, message, logging.ERROR if error else logging.WARNING)
+
+
+def lock_active(session: Session, run_id: str) -> RunRow:
     run = lock_run(session, run_id)
     if run.status not in ACTIVE:
         raise LeaseLost(f"run {run_id} is {run.status}")
     return run
+
+
+def _check_turn(run: RunRow, flow_run: str | None, pooled: bool) -> None:
+    """A flow run that was given up may still start, late. It must leave its successor alone."""
+    if pooled and (run.flow_run not in (None, flow_run) or (run.restarts and not run.pooled)):
+        raise LeaseLost(f"run {run.id} has gone on without this flow run")
 
 
 class Runs:
@@ -61,31 +96,41 @@ class Runs:
     def create(self, run_id: str, project: str, job: Job) -> None:
         """Does nothing if the run exists."""
         with self._database.transaction() as session:
-            stored = job.model_dump(mode="json")
-            insert_if_absent(session, RunRow, id=run_id, project=project, status=Status.PENDING, job=stored)
+            add_run(session, run_id, project, job)
+
+    def find(self, run_id: str) -> RunRow | None:
+        with self._database.transaction() as session:
+            return session.get(RunRow, run_id)
 
     def get(self, run_id: str) -> RunRow:
-        with self._database.transaction() as session:
-            return lock_run(session, run_id)
+        return _found(self.find(run_id), run_id)
 
     def job(self, run_id: str) -> Job:
         return read_record(Job, self.get(run_id).job)
 
-    def newest(self, project: str | None = None, limit: int | None = None) -> Sequence[RunRow]:
-        query = select(RunRow).order_by(RunRow.created_at.desc(), RunRow.id).limit(limit)
+    def newest(
+        self,
+        project: str | None = None,
+        limit: int | None = None,
+        *,
+        owner: str | None = None,
+        after: RunRow | None = None,
+    ) -> Sequence[RunRow]:
+        """`after` is the last run of the page before."""
+        query = select(RunRow).order_by(RunRow.created_at.desc(), RunRow.id.desc()).limit(limit)
+        if project:
+            query = query.where(RunRow.project == project)
+        if owner:
+            query = query.where(RunRow.project.in_(select(ProjectRow.name).where(ProjectRow.owner == owner)))
+        if after:
+            query = query.where(tuple_(RunRow.created_at, RunRow.id) < (after.created_at, after.id))
         with self._database.transaction() as session:
-            return session.scalars(query.where(RunRow.project == project) if project else query).all()
-
-    def link_flow_runs(self, run_id: str, *, prepare: str | None = None, train: str | None = None) -> None:
-        with self._database.transaction() as session:
-            run = lock_run(session, run_id)
-            run.prepare_flow_run = prepare or run.prepare_flow_run
-            run.train_flow_run = train or run.train_flow_run
+            return session.scalars(query).all()
 
     def set_plan(self, run_id: str, plan_key: str, max_iter: int, dataset: DatasetVersion) -> bool:
         """Make the run ready to train, and its dataset the project's. False if that has grown in the meantime."""
         with self._database.transaction() as session:
-            run = _lock_active(session, run_id)
+            run = lock_active(session, run_id)
             if run.plan_key:
                 return True
             if not adopt_dataset(session, run.project, dataset):
@@ -96,10 +141,21 @@ class Runs:
                 project.setup = run.job["setup"]
             return True
 
-    def begin_attempt(self, run_id: str) -> Lease:
+    def begin_preparing(self, run_id: str, flow_run: str | None = None, pooled: bool = False) -> None:
         with self._database.transaction() as session:
-            run = _lock_active(session, run_id)
+            run = lock_active(session, run_id)
+            if not run.plan_key:
+                _check_turn(run, flow_run, pooled)
+                run.prepare_flow_run, run.pooled, run.heartbeat_at = flow_run, pooled, now()
+
+    def begin_attempt(self, run_id: str, flow_run: str | None = None, pooled: bool = False) -> Lease:
+        with self._database.transaction() as session:
+            run = lock_active(session, run_id)
+            if not run.plan_key and pooled:
+                raise LeaseLost(f"run {run_id} has not been prepared yet")
+            _check_turn(run, flow_run, pooled)
             run.status, run.attempts = Status.RUNNING, run.attempts + 1
+            run.train_flow_run, run.pooled = flow_run, pooled
             run.started_at, run.heartbeat_at = run.started_at or now(), now()
             return Lease(run=run_id, attempt=run.attempts)
 
@@ -136,10 +192,17 @@ class Runs:
             run = lock_run(session, run_id)
             if run.status not in ACTIVE or attempt not in (None, run.attempts):
                 return False
-            run.status, run.finished_at, run.error = status, now(), describe_error(error) if error else None
-            message = f"{status}: {run.error['message']}" if run.error else status
-            session.add(LogRow(run_id=run_id, level="ERROR" if error else "WARNING", message=message))
+            end_run(session, run, status, error)
             return True
+
+    def fail_abandoned(self, silent_seconds: float) -> None:
+        """End the runs that lived in a command's own process, where that has gone silent."""
+        query = select(RunRow).filter_by(pooled=False).where(RunRow.status.in_(ACTIVE))
+        with self._database.transaction() as session:
+            for run in session.scalars(query.with_for_update(skip_locked=True)).all():
+                if seconds_since(run.heartbeat_at, run.created_at) > silent_seconds:
+                    error = NetbrewError(f"its process has ended; `netbrew runs resume {run.id}` continues it")
+                    end_run(session, run, Status.FAILED, error)
 
     def discard(self, run_id: str) -> None:
         """Remove a run that never got as far as a plan."""
@@ -149,13 +212,12 @@ class Runs:
     def log(self, run_id: str, *messages: str, level: int = logging.INFO) -> None:
         """Add to the run's log, and to this process's."""
         with self._database.transaction() as session:
-            name = logging.getLevelName(level)
-            # PostgreSQL's text cannot hold a NUL, which a name in a spec can.
-            session.add_all(LogRow(run_id=run_id, level=name, message=text.replace("\0", "")) for text in messages)
+            for message in messages:
+                add_log(session, run_id, message, level)
         for message in messages:
             logger.log(level, "%s", message)
 
     def logs(self, run_id: str) -> Sequence[LogRow]:
+        self.get(run_id)
         with self._database.transaction() as session:
-            lock_run(session, run_id)
             return session.scalars(select(LogRow).where(LogRow.run_id == run_id).order_by(LogRow.id)).all()

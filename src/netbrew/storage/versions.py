@@ -1,10 +1,11 @@
 """The numbered model versions of each project, and which of them serves."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy import select
 
+from netbrew.errors import InputError
 from netbrew.schemas.models import Verdict
 from netbrew.schemas.requests import PROJECT_NAME, SCRATCH
 from netbrew.schemas.runs import Lease, Status
@@ -14,6 +15,12 @@ from netbrew.storage.projects import lock_project
 from netbrew.storage.runs import hold
 
 MODEL_NAME = re.compile(rf"({PROJECT_NAME})(?:@([0-9]{{1,9}}))?")
+
+
+def _serve(project: ProjectRow, version: int) -> None:
+    if project.serving_version and project.serving_version != version:
+        project.served_before = [*project.served_before, project.serving_version]
+    project.serving_version = version
 
 
 class Versions:
@@ -32,6 +39,33 @@ class Versions:
             default = project.last_version if project.name == SCRATCH else project.serving_version
             version = int(match[2]) if match[2] else default
             return session.get(ModelRow, (project.name, version)) if version else None
+
+    def get(self, name: str) -> ModelRow:
+        model = self.find(name)
+        if model is None:
+            raise InputError(f"there is no model {name}; `netbrew models list` shows them")
+        return model
+
+    def all(self, project: str | None = None) -> Sequence[ModelRow]:
+        query = select(ModelRow).order_by(ModelRow.project, ModelRow.version)
+        with self._database.transaction() as session:
+            return session.scalars(query.where(ModelRow.project == project) if project else query).all()
+
+    def promote(self, model: ModelRow) -> None:
+        """Serve this version, whatever its verdict was."""
+        if model.project == SCRATCH:
+            raise InputError(f"{model.name} stands alone; only a project's models serve")
+        with self._database.transaction() as session:
+            _serve(lock_project(session, model.project), model.version)
+
+    def roll_back(self, project_name: str) -> ModelRow:
+        """Serve the version that served before the present one."""
+        with self._database.transaction() as session:
+            project = session.get(ProjectRow, project_name, with_for_update=True)
+            if project is None or not project.served_before:
+                raise InputError(f"no earlier version of {project_name} has served; see `netbrew models list`")
+            *project.served_before, project.serving_version = project.served_before
+            return session.get_one(ModelRow, (project.name, project.serving_version))
 
     def of_run(self, run_id: str) -> ModelRow | None:
         with self._database.transaction() as session:
@@ -57,7 +91,7 @@ class Versions:
                 return None
             project.last_version += 1
             if verdict.promoted:
-                project.serving_version = project.last_version
+                _serve(project, project.last_version)
             if run:
                 run.status, run.finished_at, run.error = Status.COMPLETED, now(), None
             model = ModelRow(

@@ -1,0 +1,186 @@
+"""`netbrew up`: each part of the service as a child process, which is started again if it dies."""
+
+import ctypes
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from netbrew.errors import InputError, NetbrewError
+from netbrew.service.inboxes import Inboxes
+from netbrew.storage.workspace import Workspace
+
+HOST = "127.0.0.1"
+_START_SECONDS, _STOP_SECONDS, _RESTART_SECONDS = 300, 15, 2
+_PR_SET_PDEATHSIG = 1
+
+logger = logging.getLogger("netbrew")
+
+
+def run_service(workspace: Workspace, port: int, prefect_port: int | None) -> dict[str, Any]:
+    """Until SIGTERM, SIGINT or SIGHUP. Returns where the parts were."""
+    inboxes, home = Inboxes(workspace), workspace.settings.home
+    _free_port(port, "--port")
+    inboxes.make()
+    places = {"api": f"http://{HOST}:{port}", "inboxes": inboxes.url()}
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    parts: list[_Part] = []
+    try:
+        if not os.environ.get("PREFECT_API_URL"):
+            parts.append(_prefect_server(home, _free_port(prefect_port, "--prefect-port") if prefect_port else None))
+            parts[-1].start()
+        # The import takes a while, so it runs beside the server's start. Prefect reads its settings on import.
+        from netbrew.deployments.definitions import apply_all
+        from netbrew.deployments.worker import are_at_work
+
+        prefect = os.environ["PREFECT_API_URL"].rstrip("/")
+        places["prefect"] = str(httpx.URL(prefect.removesuffix("/api")).copy_with(userinfo=b""))
+        if parts:
+            _wait(parts, lambda: _answers(f"{prefect}/health"))
+        apply_all(workspace)
+        parts.append(worker := _Part("the worker", ["netbrew.cli", "worker"]))
+        pid = worker.start()
+        _wait(parts, lambda: are_at_work(pid))
+        parts.append(_Part("the API", ["netbrew.cli", "serve", "--port", str(port)]))  # last, so /health speaks for all
+        parts[-1].start()
+        _wait(parts, lambda: _answers(f"{places['api']}/health"))
+        logger.info("%s", _WELCOME.format(**places))
+        while True:
+            time.sleep(_RESTART_SECONDS)
+            for part in parts:
+                part.revive()
+    except KeyboardInterrupt:
+        logger.info("stopping")
+    finally:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
+        for part in reversed(parts):
+            part.stop()
+    return places
+
+
+_WELCOME = """
+netbrew is up. Ctrl-C stops it.
+
+  HTTP API    {api}
+  Prefect UI  {prefect}
+  inboxes     {inboxes}
+
+Next, in another terminal:
+
+  netbrew projects create pets --solver solver.prototxt
+  (copy an archive of class folders into {inboxes}/pets)
+  netbrew runs list
+"""
+
+
+class _Part:
+    def __init__(self, name: str, module: list[str], log: Path | None = None) -> None:
+        self.name, self.log, self._command = name, log, [sys.executable, "-P", "-m", *module]
+        self._process: subprocess.Popen[bytes] | None = None
+        self._groups: list[int] = []  # the flow runs of a killed worker live on in its process group
+
+    def start(self) -> int:
+        with open(self.log or os.devnull, "ab") as log:
+            self._process = subprocess.Popen(
+                self._command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log if self.log else None,
+                start_new_session=True,
+                preexec_fn=_ending_with_parent(),  # noqa: PLW1509 (one system call, which takes no lock)
+            )
+        self._groups.append(self._process.pid)
+        return self._process.pid
+
+    def has_ended(self) -> bool:
+        return self._process is not None and self._process.poll() is not None
+
+    def revive(self) -> None:
+        if self.has_ended():
+            logger.warning("%s has ended, and is started again", self.name)
+            self.start()
+        self._signal_groups(0)
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_STOP_SECONDS)
+            self._signal_groups(signal.SIGKILL)
+            self._process.wait()
+
+    def _signal_groups(self, number: int) -> None:
+        for group in list(self._groups):
+            try:
+                os.killpg(group, number)
+            except (ProcessLookupError, PermissionError):
+                self._groups.remove(group)  # its number may go to a stranger
+
+
+def _ending_with_parent() -> Callable[[], object] | None:
+    """On Linux a part stops even if `netbrew up` itself is killed."""
+    return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM) if sys.platform == "linux" else None
+
+
+def _prefect_server(home: Path, port: int | None) -> _Part:
+    if port is None:
+        try:
+            port = _free_port(4200, "--prefect-port")
+        except InputError:
+            port = _free_port(0, "--prefect-port")
+    os.environ["PREFECT_API_URL"] = f"http://{HOST}:{port}/api"
+    defaults = {
+        "PREFECT_HOME": str(home / "prefect"),
+        "PREFECT_UI_STATIC_DIRECTORY": str(home / "prefect" / "ui"),
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        "DO_NOT_TRACK": "1",
+    }
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+    logger.info("starting Prefect's server, which takes some 20 s")
+    command = ["prefect", "server", "start", "--host", HOST, "--port", str(port)]
+    return _Part("Prefect's server", command, home / "prefect-server.log")
+
+
+def listen(host: str, port: int, option: str) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = (error.strerror or "").partition(" (")[0].lower()
+        raise InputError(f"cannot listen on {host}, port {port}: {cause}; give another {option}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or an answer's body waits 40 ms behind its head
+    return listener
+
+
+def _free_port(port: int, option: str) -> int:
+    with listen(HOST, port, option) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _answers(url: str) -> bool:
+    with suppress(OSError), urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=5):
+        return True
+    return False
+
+
+def _wait(parts: list[_Part], is_ready: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while not is_ready():
+        failed = next((part for part in parts if part.has_ended()), parts[-1] if time.monotonic() > deadline else None)
+        if failed:
+            raise NetbrewError(f"{failed.name} did not start; see {failed.log or 'its messages above'}")
+        time.sleep(0.3)

@@ -1,0 +1,108 @@
+"""Prefect's process worker, made to outlast its server and to hand back its runs when it is stopped."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+import httpx
+from prefect.client.schemas.objects import FlowRun, State, StateType
+from prefect.settings import PREFECT_WORKER_QUERY_SECONDS, temporary_settings
+from prefect.states import Crashed
+from prefect.utilities.processutils import command_to_string
+from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
+
+from netbrew.service.devices import visible_gpus
+from netbrew.settings import Settings
+from netbrew.tasks.server import CPU_POOL, GPU_POOL, connect, unless_down
+
+INTERRUPTED = "Interrupted"
+"""The name of a crashed state that is no fault of the run's."""
+
+logger = logging.getLogger("netbrew")
+
+
+def _worker_name(pid: int) -> str:
+    return f"{socket.gethostname()} {pid}"
+
+
+def are_at_work(pid: int) -> bool:
+    """Whether the server has heard from this process of this machine, on both pools."""
+    with connect() as client:
+        pools = [client.read_workers_for_work_pool(pool) for pool in (CPU_POOL, GPU_POOL)]
+    return all(_worker_name(pid) in (worker.name for worker in workers) for workers in pools)
+
+
+class _Worker(ProcessWorker):
+    def __init__(self, pool: str) -> None:
+        slots = max(len(visible_gpus()), 1) if pool == GPU_POOL else max((os.cpu_count() or 1) // 2, 2)
+        name = _worker_name(os.getpid())
+        super().__init__(pool, name=name, limit=slots, prefetch_seconds=0, create_pool_if_not_found=False)
+        self.flow_runs: set[UUID] = set()
+
+    @classmethod
+    def __dispatch_key__(cls) -> str:
+        return "netbrew"  # leaves Prefect's own in its registry
+
+    async def run(
+        self, flow_run: FlowRun, configuration: ProcessJobConfiguration, task_status: Any = None
+    ) -> ProcessWorkerResult:
+        if configuration.command and configuration.command.startswith("python "):  # ours, whatever PATH has
+            configuration.command = command_to_string([sys.executable]) + configuration.command.removeprefix("python")
+        self.flow_runs.add(flow_run.id)
+        result = await super().run(flow_run, configuration, task_status)
+        self.flow_runs.discard(flow_run.id)
+        return result
+
+    # After some failures in a row Prefect's worker gives up, and takes its flow runs with it.
+    async def get_and_submit_flow_runs(self) -> list[FlowRun]:
+        with suppress(httpx.HTTPError):
+            return await super().get_and_submit_flow_runs()
+        return []
+
+    async def sync_with_backend(self) -> None:
+        with unless_down("the worker's heartbeat"):
+            await super().sync_with_backend()
+
+
+def run_workers(settings: Settings, pools: Sequence[str]) -> None:
+    """Until SIGTERM or SIGINT."""
+    with connect():
+        pass  # says so if no server is named
+    # A flow run starts in a folder of its own.
+    os.environ["NETBREW_HOME"] = str(settings.home)
+    workers = [_Worker(pool) for pool in pools]
+    try:
+        with temporary_settings({PREFECT_WORKER_QUERY_SECONDS: settings.poll_seconds}):
+            asyncio.run(_work(workers))
+    finally:
+        _hand_back([flow_run for worker in workers for flow_run in worker.flow_runs])
+
+
+async def _work(workers: Sequence[_Worker]) -> None:
+    async def run_all() -> None:
+        async with asyncio.TaskGroup() as group:
+            for worker in workers:
+                group.create_task(worker.start(printer=logger.info))
+
+    working = asyncio.create_task(run_all())
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, lambda: working.cancelling() or working.cancel())
+    with suppress(asyncio.CancelledError):
+        await working
+
+
+def _hand_back(flow_runs: Sequence[UUID]) -> None:
+    """Their processes ended with the worker. Left as Running, they would hold their slots until the lease ran out."""
+    for flow_run_id in flow_runs:
+        with unless_down("an interrupted flow run"), connect() as client:
+            state = client.read_flow_run(flow_run_id).state_type
+            if state in (StateType.PENDING, StateType.RUNNING, StateType.CRASHED):
+                stopped: State[Any] = Crashed(name=INTERRUPTED, message="its worker was stopped")
+                client.set_flow_run_state(flow_run_id, stopped, force=True)

@@ -1,0 +1,83 @@
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from netbrew.cli.output import Result, reports, table
+from netbrew.cli.runs import open_workspace
+from netbrew.cli.train import recipe_options
+
+
+@click.group()
+def projects() -> None:
+    """Keep a recipe under a name, with an inbox in which archives start runs."""
+
+
+def _project_as_text(project: Result) -> str:
+    fields = {key: project[key] for key in ("inbox", "owner", "schedule", "data", "dataset", "serving", "problem")}
+    fields |= {key: ", ".join(project[key]) for key in ("files", "waiting")}
+    fields["set"] = " ".join(f"{key}={value}" for key, value in project["set"].items())
+    return table(("project", project["project"]), (pair for pair in fields.items() if pair[1]))
+
+
+def _project_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.argument("name"),
+        recipe_options,
+        click.option("--owner", metavar="USER", help="The user whose token covers the project."),
+        click.option("--schedule", metavar="CRON", help='When to train if anything has changed, in UTC: "0 3 * * *".'),
+        click.option("--data", metavar="DATA", help="Images that the schedule reads again each time."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _save(name: str, is_new: bool, owner: str | None, schedule: str | None, data: str | None, **recipe: Any) -> Result:
+    from netbrew.service.projects import describe_project, save_project
+    from netbrew.training.options import train_options
+
+    workspace = open_workspace()
+    save_project(workspace, name, train_options(**recipe), is_new=is_new, owner=owner, schedule=schedule, data=data)
+    return describe_project(workspace, name)
+
+
+@projects.command()
+@_project_options
+@reports(_project_as_text)
+def create(**options: Any) -> Result:
+    """Make a project, and name its inbox."""
+    return _save(is_new=True, **options)
+
+
+@projects.command()
+@_project_options
+@reports(_project_as_text)
+def update(**options: Any) -> Result:
+    """Change what is given, and keep the rest. An empty --owner, --schedule or --data clears it."""
+    return _save(is_new=False, **options)
+
+
+_COLUMNS = ("project", "owner", "serving", "schedule", "inbox")
+
+
+@projects.command("list")
+@reports(lambda result: table(_COLUMNS, ([row[key] for key in _COLUMNS] for row in result["projects"])))
+def list_projects() -> Result:
+    """List the projects."""
+    from netbrew.service.inboxes import Inboxes
+    from netbrew.service.projects import summarise_project
+
+    workspace = open_workspace()
+    inboxes = Inboxes(workspace)
+    return {"projects": [summarise_project(inboxes, project) for project in workspace.projects.all()]}
+
+
+@projects.command()
+@click.argument("name")
+@reports(_project_as_text)
+def show(name: str) -> Result:
+    """Show a project, and any archive that is waiting in its inbox."""
+    from netbrew.service.projects import describe_project
+
+    return describe_project(open_workspace(), name)

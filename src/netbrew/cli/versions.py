@@ -1,0 +1,95 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from netbrew.cli.output import Result, percent, reports, table
+from netbrew.cli.runs import open_workspace
+
+if TYPE_CHECKING:
+    from netbrew.schemas.tables import ModelRow
+    from netbrew.storage.workspace import Workspace
+
+
+@click.group()
+def models() -> None:
+    """List models, and choose which of a project's serves."""
+
+
+def _summary(workspace: "Workspace", model: "ModelRow") -> Result:
+    return {
+        "model": model.name,
+        "serving": workspace.projects.get(model.project).serving_version == model.version,
+        "metrics": model.metrics,
+        "run": model.run_id,
+        "verdict": model.verdict,
+        "created_at": model.created_at.isoformat(),
+    }
+
+
+def _models_as_text(result: Result) -> str:
+    rows = (
+        (row["model"], "yes" if row["serving"] else "", percent(row["metrics"].get("accuracy")), row["run"])
+        for row in result["models"]
+    )
+    return table(("model", "serving", "accuracy", "run"), rows)
+
+
+def _listing(workspace: "Workspace", project: str | None) -> Result:
+    return {"models": [_summary(workspace, model) for model in workspace.versions.all(project)]}
+
+
+@models.command("list")
+@click.argument("project", required=False)
+@reports(_models_as_text)
+def list_models(project: str | None) -> Result:
+    """List the versions of PROJECT, or of every project."""
+    workspace = open_workspace()
+    return _listing(workspace, project and workspace.projects.get(project).name)
+
+
+def _model_as_text(model: Result) -> str:
+    fields = {
+        "serving": "yes" if model["serving"] else "no",
+        "verdict": model["verdict"]["reason"],
+        "accuracy": percent(model["metrics"].get("accuracy")),
+        "labels": ", ".join(model["labels"]),
+        "run": model["run"],
+        "dataset": model["lineage"]["dataset"],
+    }
+    return table(("model", model["model"]), (fields | model["files"]).items())
+
+
+@models.command()
+@click.argument("model")
+@reports(_model_as_text)
+def show(model: str) -> Result:
+    """Show MODEL, which is project@version or a project's serving version."""
+    from netbrew.schemas.models import ModelCard
+
+    workspace = open_workspace()
+    row = workspace.versions.get(model)
+    card = workspace.load(ModelCard, row.card_key).model_dump(
+        mode="json", include={"labels", "preprocessing", "lineage"}
+    )
+    files = {name: f"{workspace.store.url}/{key}" for name, key in row.files.items()}
+    return _summary(workspace, row) | card | {"files": files}
+
+
+@models.command()
+@click.argument("model")
+@reports(_models_as_text)
+def promote(model: str) -> Result:
+    """Serve MODEL, whatever the gate made of it."""
+    workspace = open_workspace()
+    row = workspace.versions.get(model)
+    workspace.versions.promote(row)
+    return _summary(workspace, row) | _listing(workspace, row.project)
+
+
+@models.command()
+@click.argument("project")
+@reports(_models_as_text)
+def rollback(project: str) -> Result:
+    """Serve the version of PROJECT that served before the present one."""
+    workspace = open_workspace()
+    return _summary(workspace, workspace.versions.roll_back(project)) | _listing(workspace, project)

@@ -1,0 +1,1 @@
+"""What a standing installation adds to the library: users, inboxes, recovery and clean-up. No Prefect."""

@@ -1,0 +1,139 @@
+"""Removing what failed and killed runs left in the store: blobs that are old, and that nothing names."""
+
+import posixpath
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fsspec.implementations.local import LocalFileSystem
+from sqlalchemy import select
+
+from netbrew.datasets import Dataset
+from netbrew.datasets.stored import Source, manifest_key
+from netbrew.schemas.dataset import DatasetManifest
+from netbrew.schemas.models import ModelCard
+from netbrew.schemas.runs import Job, Plan, Setup, Status
+from netbrew.schemas.tables import DatasetRow, ModelRow, ProjectRow, RunRow
+from netbrew.service.transfer import blob_url
+from netbrew.storage.blobs import BlobStore
+from netbrew.storage.records import read_record
+from netbrew.storage.runs import seconds_since
+from netbrew.storage.workspace import Workspace
+
+# A key in these is never used a second time. Any other follows from content, so an old blob may be taken up again.
+_PRIVATE_AREAS = ("checkpoints", "uploads")
+_DATA_AREAS = ("datasets", "sources", "shards", "specs", "plans")
+_MODEL_AREAS = ("weights", "graphs", "cards", "evaluations", "exports")
+
+
+@dataclass(frozen=True)
+class _Blob:
+    size: int
+    age: float
+
+
+def clean_up(workspace: Workspace) -> dict[str, int]:
+    """Returns how many blobs and bytes went, and how many blobs must wait for a quieter time."""
+    store, keep_seconds = workspace.store, workspace.settings.keep_days * 86400
+    blobs = dict(_listing(store))
+    garbage = _garbage(workspace, blobs, keep_seconds)
+    removed = _remove(store, garbage, _PRIVATE_AREAS)
+    if len(removed) < len(garbage):
+        with workspace.database.removing_blobs() as is_alone:
+            if is_alone:
+                # Anything may have been taken up since the first look. Training takes up blobs without the lock,
+                # but cannot begin while it is held.
+                areas = _DATA_AREAS if _is_training(workspace) else _DATA_AREAS + _MODEL_AREAS
+                blobs |= dict(_listing(store))
+                garbage = _garbage(workspace, blobs, keep_seconds)
+                removed += _remove(store, garbage, areas)
+    _drop_unfinished_writes(store, keep_seconds)
+    return {
+        "removed": len(removed),
+        "bytes": sum(blobs[key].size for key in removed),
+        "postponed": len(garbage - set(removed)),
+    }
+
+
+def _listing(store: BlobStore) -> Iterator[tuple[str, _Blob]]:
+    for area in (*_PRIVATE_AREAS, *_DATA_AREAS, *_MODEL_AREAS):
+        for path, found in store.fs.find(store.path(f"{area}/"), detail=True).items():
+            key = path.removeprefix(store.path(""))
+            # A receipt is a few bytes, and does no harm once its source has gone.
+            if found["type"] == "file" and not key.startswith("sources/receipts/"):
+                written_at = found["mtime"] if "mtime" in found else found["LastModified"].timestamp()
+                yield key, _Blob(found["size"], time.time() - written_at)
+
+
+def _garbage(workspace: Workspace, blobs: Mapping[str, _Blob], keep_seconds: float) -> set[str]:
+    named = set(_named_by_rows(workspace, keep_seconds))
+    # An ingest trusts any manifest that it finds, so one that stays must keep all its parts.
+    for key in filter(_is_manifest, blobs):
+        if key in named or blobs[key].age <= keep_seconds:
+            read = Dataset.open if key.startswith("datasets/") else Source
+            named.update(read(workspace.store, Path(key).stem).blob_keys())
+    return {key for key, blob in blobs.items() if blob.age > keep_seconds and key not in named}
+
+
+def _named_by_rows(workspace: Workspace, keep_seconds: float) -> Iterator[str]:
+    """Every string in the rows and their records, which takes in any field that a later release adds."""
+    with workspace.database.transaction() as session:
+        projects, runs = session.scalars(select(ProjectRow)).all(), session.scalars(select(RunRow)).all()
+        models, datasets = session.scalars(select(ModelRow)).all(), list(session.scalars(select(DatasetRow.id)))
+    for setup in (setup for project in projects for setup in (project.setup, project.setup_beneath) if setup):
+        yield from _strings(read_record(Setup, setup).model_dump())
+    for run in runs:
+        job = read_record(Job, run.job)
+        yield from _strings([job.setup.model_dump(), run.plan_key, run.checkpoint_key])
+        if run.plan_key:
+            yield from _strings(workspace.load(Plan, run.plan_key).model_dump())
+        elif not run.finished_at or seconds_since(run.finished_at) <= keep_seconds:
+            yield job.data.removeprefix(blob_url(workspace.store, ""))  # the copy of an upload
+    for model in models:
+        card = workspace.load(ModelCard, model.card_key)
+        yield from _strings([model.card_key, model.files, card.model_dump()])
+        datasets += filter(None, [card.lineage.dataset])
+    yield from (manifest_key(DatasetManifest, dataset) for dataset in datasets)
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _is_manifest(key: str) -> bool:
+    return posixpath.dirname(key) in ("datasets", "sources") and key.endswith(".json")
+
+
+def _is_training(workspace: Workspace) -> bool:
+    with workspace.database.transaction() as session:
+        return session.scalar(select(RunRow.id).filter_by(status=Status.RUNNING).limit(1)) is not None
+
+
+def _remove(store: BlobStore, garbage: set[str], areas: tuple[str, ...]) -> list[str]:
+    # Manifests first, so that an interrupted clean-up leaves none without its parts.
+    keys = sorted(
+        (key for key in garbage if key.partition("/")[0] in areas), key=lambda key: (not _is_manifest(key), key)
+    )
+    for key in keys:
+        store.delete(key)
+        if key.startswith("uploads/") and isinstance(store.fs, LocalFileSystem):
+            with suppress(OSError):
+                Path(store.path(key)).parent.rmdir()
+    return keys
+
+
+def _drop_unfinished_writes(store: BlobStore, keep_seconds: float) -> None:
+    """The parts of a killed multipart upload are in no listing, and are billed for all the same."""
+    if isinstance(store.fs, LocalFileSystem):
+        return
+    bucket, _, prefix = store.path("").partition("/")
+    for upload in store.fs.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=prefix).get("Uploads", []):
+        if "Initiated" in upload and seconds_since(upload["Initiated"]) > keep_seconds:
+            store.fs.call_s3("abort_multipart_upload", Bucket=bucket, Key=upload["Key"], UploadId=upload["UploadId"])

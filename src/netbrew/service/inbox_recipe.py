@@ -1,0 +1,116 @@
+"""The train options that an inbox's files give: a recipe.yaml, a solver, or both."""
+
+import posixpath
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from netbrew.errors import InputError, Origin, SpecError
+from netbrew.formats.caffe.text import MAX_BYTES, is_solver
+from netbrew.schemas.requests import TrainOptions
+from netbrew.service.inboxes import Entry
+from netbrew.storage.user_files import read_user_file
+from netbrew.training.options import train_options
+
+_RECIPE_NAMES = ("recipe.yaml", "recipe.yml")
+_TEXT_SUFFIXES = (".prototxt", ".pbtxt", ".prototxt.txt")
+SPEC_SUFFIXES = (*_TEXT_SUFFIXES, ".yaml", ".yml", ".caffemodel", ".solverstate", ".binaryproto")
+_FILE_KEYS = ("solver", "net", "weights", "snapshot")
+_KEYS = (*_FILE_KEYS, "seed", "time_limit", "set")
+_MAX_RECIPE_BYTES = 2**16
+
+
+class NotThereYet(InputError):
+    """A file that a run needs has not arrived, and may yet."""
+
+
+def inbox_options(inbox: str, files: Sequence[Entry]) -> TrainOptions | None:
+    """None if the files say nothing of how to train."""
+    recipes = [file for file in files if file.name.lower() in _RECIPE_NAMES]
+    if len(recipes) > 1:
+        raise InputError(f"{' and '.join(file.name for file in recipes)} are both recipes; keep one", Origin(inbox))
+    keys = _read_recipe(inbox, recipes[0], files) if recipes else {}
+    if "solver" not in keys and (solver := _lone_solver(inbox, files)):
+        keys["solver"] = solver
+    try:
+        return train_options(**keys) if keys else None
+    except InputError as error:
+        raise InputError(error.cause, Origin(f"{inbox}/{recipes[0].name}")) from None
+
+
+def _lone_solver(inbox: str, files: Sequence[Entry]) -> str | None:
+    texts = [file.name for file in files if file.name.lower().endswith(_TEXT_SUFFIXES) and file.size <= MAX_BYTES]
+    solvers, unreadable = [], []
+    for name in texts:
+        try:
+            if is_solver(read_user_file(f"{inbox}/{name}"), f"{inbox}/{name}"):
+                solvers.append(name)
+        except SpecError as error:
+            unreadable.append(error)
+    if len(solvers) > 1:
+        cause = f"there are several solvers ({', '.join(sorted(solvers))}); name one as `solver:` in a recipe.yaml"
+        raise InputError(cause, Origin(inbox))
+    if unreadable and not solvers:  # it may be the solver
+        raise unreadable[0]
+    return f"{inbox}/{solvers[0]}" if solvers else None
+
+
+def _read_recipe(inbox: str, recipe: Entry, files: Sequence[Entry]) -> dict[str, Any]:
+    file = f"{inbox}/{recipe.name}"
+    if recipe.size > _MAX_RECIPE_BYTES:
+        raise InputError(f"a recipe may have {_MAX_RECIPE_BYTES // 1024} KiB at most", Origin(file))
+    try:
+        # Nodes, not values: they know their lines, and no tag or alias in them is ever followed.
+        root = yaml.compose(read_user_file(file), yaml.SafeLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "it cannot be read"
+        raise InputError(f"this is not YAML: {problem}", Origin(file, mark.line + 1 if mark else None)) from None
+    keys: dict[str, Any] = {}
+    for key, node in (_mapping(root, file) if root else {}).items():
+        origin = Origin(file, node.start_mark.line + 1)
+        if key not in _KEYS:
+            advice = f"the keys are {', '.join(_KEYS)}, and one such as max_iter goes under set"
+            raise InputError(f"{key!r} is unknown here; {advice}", origin)
+        if node.tag.endswith(":null"):
+            continue
+        if key == "set":
+            keys[key] = {name: _value(value, file) for name, value in _mapping(node, file).items()}
+        else:
+            text = _scalar(node, file)
+            keys[key] = f"{inbox}/{_named(text, files, origin)}" if key in _FILE_KEYS else text
+    return keys
+
+
+def _mapping(node: yaml.Node, file: str) -> dict[str, yaml.Node]:
+    if not isinstance(node, yaml.MappingNode):
+        raise InputError("lines of `key: value` are needed here", Origin(file, node.start_mark.line + 1))
+    pairs = {}
+    for name, value in node.value:
+        key = _scalar(name, file).lower().replace("-", "_")
+        if key in pairs:
+            raise InputError(f"{key} is given twice; keep one", Origin(file, name.start_mark.line + 1))
+        pairs[key] = value
+    return pairs
+
+
+def _value(node: yaml.Node, file: str) -> str | list[str]:
+    """As text, which the recipe reads as it does `--set`. YAML itself takes 1e-3 for a word and 010 for eight."""
+    return [_scalar(item, file) for item in node.value] if isinstance(node, yaml.SequenceNode) else _scalar(node, file)
+
+
+def _scalar(node: yaml.Node, file: str) -> str:
+    if not isinstance(node, yaml.ScalarNode):
+        raise InputError("a single value is needed here", Origin(file, node.start_mark.line + 1))
+    return str(node.value).strip()
+
+
+def _named(name: str, files: Sequence[Entry], origin: Origin) -> str:
+    """Only a file that the inbox's own listing shows is ever opened."""
+    path = posixpath.normpath(name.replace("\\", "/"))
+    alike = [file.name for file in files if file.name.casefold() == path.casefold()]
+    if alike:
+        return path if path in alike else alike[0]
+    if path.startswith(("/", "..", "~")) or ":" in path or not posixpath.splitext(path)[1]:
+        raise InputError(f"{name!r} is not a file in this inbox, and a recipe here can name nothing else", origin)
+    raise NotThereYet(f"there is no file {name!r} in the inbox", origin)

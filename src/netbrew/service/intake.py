@@ -1,0 +1,188 @@
+"""From files in inboxes to pending runs: one run for each name and content.
+
+An event, an upload through the API and a sweep all lead to the same look at the inbox, so it does not matter how
+often, how late or whether an upload is announced.
+"""
+
+import hashlib
+import logging
+import posixpath
+import uuid
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from sqlalchemy import delete, select
+
+from netbrew.errors import InputError, NetbrewError, describe_error
+from netbrew.schemas.runs import Job, Setup, Status
+from netbrew.schemas.tables import NoticeRow, RunRow, UploadRow
+from netbrew.service.inbox_recipe import NotThereYet, inbox_options
+from netbrew.service.inboxes import Entry, Inboxes, is_archive, is_project_name
+from netbrew.service.transfer import PIECE_BYTES, blob_url, writing
+from netbrew.storage.database import insert_if_absent
+from netbrew.storage.faults import is_transient
+from netbrew.storage.projects import lock_project
+from netbrew.storage.records import read_record
+from netbrew.storage.runs import add_log, add_run, end_run, new_run_id
+from netbrew.storage.workspace import Workspace
+from netbrew.training.gathering import gather
+
+logger = logging.getLogger("netbrew")
+
+
+@lru_cache(maxsize=1024)
+def _warn_once(message: str) -> None:
+    """A sweep meets the same trouble again every few seconds."""
+    logger.warning("%s", message)
+
+
+def notice(workspace: Workspace, projects: Iterable[str]) -> None:
+    """Have these inboxes looked at soon, even if this process ends now."""
+    with workspace.database.transaction() as session:
+        session.add_all(NoticeRow(project=project) for project in projects)
+
+
+def upload_of(workspace: Workspace, run_id: str) -> UploadRow | None:
+    with workspace.database.transaction() as session:
+        return session.scalar(select(UploadRow).where(UploadRow.run_id == run_id))
+
+
+class Intake:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self.inboxes = Inboxes(workspace)
+
+    def follow_notices(self) -> list[str]:
+        """Like `sweep` and `scan`, returns the ids of the new runs."""
+        with self._workspace.database.transaction() as session:
+            notices = session.execute(select(NoticeRow.id, NoticeRow.project).order_by(NoticeRow.id).limit(5000)).all()
+        if not notices:
+            return []
+        runs = self._scan_each(dict.fromkeys(project for _, project in notices))
+        with self._workspace.database.transaction() as session:
+            session.execute(delete(NoticeRow).where(NoticeRow.id.in_([number for number, _ in notices])))
+        return runs
+
+    def sweep(self) -> list[str]:
+        folders = self.inboxes.folders()
+        for folder in folders:
+            if not is_project_name(folder):
+                _warn_once(f"{self.inboxes.url(folder)} is left alone: a project's name has only a-z, 0-9, _ and -")
+        return self._scan_each(filter(is_project_name, folders))
+
+    def _scan_each(self, projects: Iterable[str]) -> list[str]:
+        runs = []
+        for project in projects:
+            try:
+                runs += self.scan(project)
+            except Exception as error:  # one inbox must not hold up the others
+                if is_transient(error):
+                    raise
+                _warn_once(f"{self.inboxes.url(project)} cannot be taken in: {describe_error(error)['message']}")
+        return runs
+
+    def scan(self, project: str, just_written: str | None = None) -> list[str]:
+        """Take the inbox's specs as the project's recipe, and start a run for each new archive."""
+        entries = self.inboxes.entries(project)
+        growing = [entry for entry in entries if not entry.is_whole and entry.name != just_written]
+        if any(not is_archive(entry.name) for entry in growing):
+            return []
+        archives = [entry for entry in self.unclaimed(project, entries) if entry not in growing]
+        try:
+            setup, problem = self.recipe(project, entries), None
+        except NetbrewError as error:
+            _warn_once(f"{project} cannot train: {error}")
+            if isinstance(error, NotThereYet):
+                return []
+            setup, problem = Setup(), error
+        return [run for entry in archives if (run := self._claim(project, entry, setup, problem))]
+
+    def unclaimed(self, project: str, entries: Sequence[Entry]) -> list[Entry]:
+        query = select(UploadRow.name, UploadRow.stamp).where(UploadRow.project == project)
+        with self._workspace.database.transaction() as session:
+            claimed = {(name, stamp) for name, stamp in session.execute(query)}
+        return [entry for entry in entries if is_archive(entry.name) and (_shown(entry), entry.stamp) not in claimed]
+
+    def run_of(self, project: str, name: str) -> str | None:
+        """The run of the content that this file has now."""
+        found = {"project": project, "name": name, "stamp": self.inboxes.stamp(project, name)}
+        with self._workspace.database.transaction() as session:
+            return session.scalar(select(UploadRow.run_id).filter_by(**found))
+
+    def recipe(self, name: str, entries: Sequence[Entry]) -> Setup:
+        """The project's setup, once any change to the inbox's specs has been taken in."""
+        files = [entry for entry in entries if not is_archive(entry.name)]
+        stamp = hashlib.sha256(ascii(sorted((file.name, file.stamp) for file in files)).encode()).hexdigest()
+        project = self._workspace.projects.find(name)
+        if (project is None or project.inbox_stamp != stamp) and files:
+            beneath = project and (project.setup_beneath if project.inbox_stamp else project.setup)
+            self._take_specs(name, files, stamp, read_record(Setup, beneath) if beneath else None)
+        setup = self._workspace.projects.setup(name)
+        if setup is None:
+            raise NotThereYet(f"there is no solver or recipe.yaml in {self.inboxes.url(name)}")
+        return setup
+
+    def _take_specs(self, name: str, files: Sequence[Entry], stamp: str, beneath: Setup | None) -> None:
+        options = inbox_options(self.inboxes.url(name), files)
+        if options is None or not (options.solver or options.net or beneath):
+            return
+        with self._workspace.database.reusing_blobs():
+            try:
+                setup = gather(self._workspace, options, standing=beneath)
+            except InputError as error:
+                if error.cause.startswith("there is no file"):
+                    raise NotThereYet(error.cause.partition("; ")[0], error.origin) from None
+                raise
+            with self._workspace.database.transaction() as session:
+                project = lock_project(session, name)
+                project.setup, project.inbox_stamp = setup.model_dump(mode="json"), stamp
+                project.setup_beneath = beneath.model_dump(mode="json") if beneath else None
+
+    def _claim(self, project: str, entry: Entry, setup: Setup, problem: NetbrewError | None) -> str | None:
+        """The run reads a copy, so the file may be replaced or removed while the run waits for its turn."""
+        store, run_id, is_new = self._workspace.store, new_run_id(), False
+        key = f"uploads/{uuid.uuid4().hex}/{posixpath.basename(_shown(entry))}"
+        if etag := self._copy(project, entry, key):
+            identity = {"project": project, "name": _shown(entry), "etag": etag}
+            job = Job(data=blob_url(store, key), setup=setup)
+            with self._workspace.database.transaction() as session:
+                add_run(session, run_id, project, job, pooled=True)
+                run = session.get_one(RunRow, run_id)
+                is_new = insert_if_absent(
+                    session, UploadRow, **identity, stamp=entry.stamp, size=entry.size, run_id=run_id
+                )
+                if is_new:
+                    add_log(session, run_id, f"uploaded as {self.inboxes.url(project, entry.name)}", logging.INFO)
+                    if problem:
+                        end_run(session, run, Status.FAILED, problem)
+                else:
+                    session.delete(run)
+                    session.get_one(UploadRow, identity).stamp = entry.stamp
+        if not is_new:
+            store.delete(key)
+            return None
+        logger.info("%s starts run %s", self.inboxes.url(project, entry.name), run_id)
+        return run_id
+
+    def _copy(self, project: str, entry: Entry, key: str) -> str | None:
+        """A hash of the content, unless the file has changed since it was listed."""
+        store, source, digest = self._workspace.store, self.inboxes.path(project, entry.name), hashlib.sha256()
+        try:
+            if self.inboxes.is_folder or type(store.fs) is not type(self.inboxes.fs):
+                with self.inboxes.fs.open(source, "rb") as file, writing(store.fs, store.path(key)) as copy:
+                    while piece := file.read(PIECE_BYTES):
+                        digest.update(piece)
+                        copy.write(piece)
+            else:
+                store.fs.cp_file(source, store.path(key))
+            if self.inboxes.stamp(project, entry.name) != entry.stamp:
+                return None
+        except (FileNotFoundError, PermissionError) as error:
+            _warn_once(f"{self.inboxes.url(project, entry.name)} cannot be read: {describe_error(error)['message']}")
+            return None
+        return digest.hexdigest() if self.inboxes.is_folder else entry.stamp
+
+
+def _shown(entry: Entry) -> str:
+    """A name in a folder need not be UTF-8, and one in the database must."""
+    return entry.name.encode(errors="backslashreplace").decode()

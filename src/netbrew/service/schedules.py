@@ -1,0 +1,51 @@
+"""A project's scheduled training, which happens only when there is something new to train."""
+
+import hashlib
+import logging
+
+from sqlalchemy import select
+
+from netbrew.datasets import ingest_source
+from netbrew.schemas.runs import Job, Setup
+from netbrew.schemas.tables import DatasetRow, ProjectRow, RunRow
+from netbrew.storage.projects import DatasetVersion
+from netbrew.storage.records import read_record
+from netbrew.storage.runs import add_log, add_run
+from netbrew.storage.workspace import Workspace
+from netbrew.training.indexing import index
+
+
+def start_if_changed(workspace: Workspace, name: str) -> str | None:
+    """A new pending run, unless some run has had this dataset and this recipe."""
+    project, setup = workspace.projects.get(name), workspace.projects.setup(name)
+    dataset = project.dataset_id
+    if setup and project.scheduled_data:
+        with workspace.database.reusing_blobs():
+            dataset = index(workspace, name, ingest_source(workspace.store, project.scheduled_data), None).id
+    if not setup or not dataset:
+        return None
+    # The id follows from what is trained, so two ticks that overlap make one run.
+    run_id = hashlib.sha256(f"{name} {dataset} {_essence(setup)}".encode()).hexdigest()[:12]
+    with workspace.database.transaction() as session:
+        earlier = session.scalars(select(RunRow.job).filter_by(project=name, dataset_id=dataset))
+        if any(_essence(read_record(Job, job).setup) == _essence(setup) for job in earlier):
+            return None
+        if not add_run(session, run_id, name, Job(data=project.scheduled_data or "", setup=setup), pooled=True):
+            return None
+        add_log(session, run_id, "started by the project's schedule", logging.INFO)
+    return run_id
+
+
+def standing_dataset(workspace: Workspace, name: str) -> DatasetVersion:
+    """The project's dataset as it is, for a run that brings no images of its own."""
+    with workspace.database.transaction() as session:
+        query = select(DatasetRow).join(ProjectRow).where(ProjectRow.name == name)
+        row = session.scalars(query).one()
+    return DatasetVersion(row.id, row.id, row.classes, row.train_images, row.test_images)
+
+
+def _essence(setup: Setup) -> str:
+    """The same for the same content, wherever its files came from."""
+    contents = [file.key for file in setup.files()]
+    overrides = sorted((key, str(value)) for key, value in setup.overrides.items())
+    return ascii((contents, overrides, setup.snapshot_run, setup.time_limit))

@@ -1,0 +1,51 @@
+"""Bucket notifications."""
+
+import logging
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request
+from fastapi.concurrency import run_in_threadpool
+
+from netbrew.service import notifications
+from netbrew.service.inboxes import Inboxes
+from netbrew.service.intake import notice
+from netbrew.service.users import Caller, is_events_token
+from netbrew.storage.blobs import write_atomically
+from netbrew.storage.workspace import Workspace
+from netbrew.web.access import TheIntake, TheWorkspace, caller, token_of
+from netbrew.web.bodies import pieces
+
+MAX_BYTES = 8 * 2**20  # SeaweedFS lists every chunk of an object: some 3 MiB for 100 GiB
+_BUCKET = Caller("the bucket", is_operator=True)
+
+router = APIRouter()
+logger = logging.getLogger("netbrew")
+
+
+async def sender(request: Request, workspace: TheWorkspace) -> Caller:
+    if is_events_token(workspace, token_of(request)):
+        return _BUCKET
+    return await run_in_threadpool(caller, request, workspace)
+
+
+@router.post("/events", status_code=202)
+async def take_event(
+    request: Request, workspace: TheWorkspace, intake: TheIntake, user: Annotated[Caller, Depends(sender)]
+) -> dict[str, int]:
+    """Take a notification from S3, SNS, EventBridge, MinIO or SeaweedFS."""
+    body = b"".join([piece async for piece in pieces(request, MAX_BYTES)])
+    return {"accepted": await run_in_threadpool(_take, workspace, intake.inboxes, user, body)}
+
+
+def _take(workspace: Workspace, inboxes: Inboxes, user: Caller, body: bytes) -> int:
+    message = notifications.parse(body)
+    if notifications.is_subscription(message) and user.is_operator:
+        # Its URL is the sender's to choose, so it is never opened from here.
+        kept = workspace.settings.home / "sns-subscription.json"
+        write_atomically(kept, body)
+        logger.warning("SNS asks for a subscription to be confirmed; its TopicArn and Token are in %s", kept)
+    projects = [project for path in notifications.announced_paths(message) if (project := inboxes.project_of(path))]
+    covered = {name for name in set(projects) if user.is_operator or user.covers(workspace.projects.find(name))}
+    if covered:
+        notice(workspace, covered)
+    return sum(project in covered for project in projects)

@@ -1,0 +1,28 @@
+"""`netbrew serve`: the HTTP API, with the dispatcher beside it."""
+
+import gc
+import logging
+import signal
+from contextlib import suppress
+
+import uvicorn
+
+from netbrew.deployments.dispatcher import dispatching
+from netbrew.deployments.one_machine import listen
+from netbrew.storage.workspace import Workspace
+from netbrew.web.app import create_app
+
+logger = logging.getLogger("netbrew")
+
+
+def run_server(workspace: Workspace, host: str, port: int) -> None:
+    """Until SIGTERM or SIGINT."""
+    # No access log: a careless client may put a token in a URL.
+    config = uvicorn.Config(create_app(workspace), access_log=False, log_level="warning", timeout_graceful_shutdown=10)
+    # uvicorn raises the signal again once it has stopped.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.default_int_handler)
+    gc.freeze()  # a full collection of all that was imported would stall every request
+    with listen(host, port, "--port") as listener, dispatching(workspace), suppress(KeyboardInterrupt):
+        logger.info("the API listens on %s, port %d", host, port)
+        uvicorn.Server(config).run([listener])

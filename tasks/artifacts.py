@@ -1,0 +1,86 @@
+"""A completed run's curves, scores and confusion matrix, in the forms that Prefect's UI draws."""
+
+import base64
+import io
+import json
+import re
+from collections.abc import Sequence
+
+from PIL import Image, ImageDraw
+from prefect.client.schemas.actions import ArtifactCreate
+
+from netbrew.evaluation.scores import Scores
+from netbrew.pages.charts import Chart, line_chart
+from netbrew.schemas.models import Evaluation, Outcome
+from netbrew.schemas.runs import Measurement
+from netbrew.storage.workspace import Workspace
+
+_MOST_CLASSES = 30  # in the confusion matrix
+_PANEL = 1000, 640
+_COLOURS = {"train": "#2a6fb0", "test": "#c2570c"}
+
+
+def of_results(workspace: Workspace, outcome: Outcome, evaluation: str) -> list[ArtifactCreate]:
+    scores = Scores(workspace.load(Evaluation, evaluation))
+    accuracy = "no test images" if scores.accuracy is None else f"{scores.accuracy:.2%} of {scores.images:,} images"
+    by_class = [
+        {"class": label} | {name: value and round(value, 4) for name, value in row.items()}
+        for label, row in scores.per_class.items()
+    ]
+    curves = base64.b64encode(_curves(workspace.runs.measurements(outcome.run))).decode()
+    # A card shows only a key and a description, so the description has the gist.
+    shown = {
+        "metrics": ("table", json.dumps(by_class), f"{outcome.model}: {accuracy}; {outcome.reason}"),
+        "curves": ("image", f"data:image/png;base64,{curves}", "Training and test curves, by iteration"),
+        "confusion": ("markdown", _confusion(scores), "Rows are the true classes, and columns the model's answers"),
+    }
+    return [
+        ArtifactCreate(key=f"{name}-{outcome.run}", type=kind, data=data, description=description)
+        for name, (kind, data, description) in shown.items()
+    ]
+
+
+def _curves(measurements: Sequence[Measurement]) -> bytes:
+    charts = [chart for name in ("loss", "accuracy") if (chart := line_chart(name, measurements))]
+    picture = Image.new("RGB", (_PANEL[0] * max(len(charts), 1), _PANEL[1]), "white")
+    for place, chart in enumerate(charts):
+        picture.paste(_panel(chart), (place * _PANEL[0], 0))
+    png = io.BytesIO()
+    picture.reduce(2).save(png, "PNG")  # Pillow smooths no lines, so they are drawn at twice their size
+    return png.getvalue()
+
+
+def _panel(chart: Chart) -> Image.Image:
+    panel = Image.new("RGB", _PANEL, "white")
+    draw, left, right, top, bottom = ImageDraw.Draw(panel), 120, _PANEL[0] - 60, 90, _PANEL[1] - 70
+
+    def at(x: float, y: float) -> tuple[float, float]:
+        return left + x * (right - left), bottom + y * (top - bottom)
+
+    draw.text((left, 24), chart.title, "black", font_size=32)
+    for share, text in chart.y_ticks:
+        draw.line([at(0, share), at(1, share)], "#dddddd", 2)
+        draw.text(at(-0.02, share), text, "#555555", anchor="rm", font_size=24)
+    for share, text in chart.x_ticks:
+        draw.text(at(share, -0.04), text, "#555555", anchor="mt", font_size=24)
+    for place, (phase, points) in enumerate(chart.lines.items()):
+        draw.text((right - 200 + 110 * place, 28), phase, _COLOURS[phase], font_size=28)
+        draw.line([at(*point) for point in points], _COLOURS[phase], 4, joint="curve")
+        draw.circle(at(*points[-1]), 6, _COLOURS[phase])
+    return panel
+
+
+def _confusion(scores: Scores) -> str:
+    classes = scores.most_confused(_MOST_CLASSES)
+    labels = [_literal(scores.labels[index]) for index in classes]
+    rows = [["", *labels], ["---"] + ["--:"] * len(labels)]
+    for label, counts in zip(labels, scores.confusion_among(classes).tolist(), strict=True):
+        rows.append([f"**{label}**", *map(str, counts)])
+    is_cut = len(classes) < len(scores.labels)
+    note = f"\n\nThese are the {len(classes)} most confused of {len(scores.labels):,} classes." if is_cut else ""
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows) + note
+
+
+def _literal(label: str) -> str:
+    """A class's name stays text in Markdown."""
+    return re.sub(r"[^\w ]|_", lambda found: f"&#{ord(found[0])};", label)

@@ -1,0 +1,85 @@
+"""A process's time at work on a run: taking it up, showing signs of life, and recording how it ended."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from prefect.exceptions import Abort
+from prefect.states import Cancelled
+
+from netbrew.errors import NetbrewError
+from netbrew.schemas.runs import Lease, Status
+from netbrew.service import recovery
+from netbrew.service.devices import one_gpu
+from netbrew.storage.runs import LeaseLost
+from netbrew.storage.workspace import Workspace
+from netbrew.tasks.seam import flow_run, flow_run_id, is_deployed, patiently
+from netbrew.tasks.server import connect, flow_run_name, unless_down
+
+
+def is_prepared(run: str) -> bool:
+    return patiently(lambda: Workspace().runs.get(run)).plan_key is not None
+
+
+def is_complete(run: str) -> bool:
+    return patiently(lambda: Workspace().runs.get(run)).status == Status.COMPLETED
+
+
+@contextmanager
+def preparing(run: str) -> Iterator[None]:
+    workspace = _open(run)
+    patiently(workspace.runs.begin_preparing, run, flow_run_id(), is_deployed())
+    with _attending(workspace, run, attempt=None), workspace.database.reusing_blobs():
+        yield
+
+
+@contextmanager
+def training(run: str) -> Iterator[Lease]:
+    workspace = _open(run)
+    lease = patiently(workspace.runs.begin_attempt, run, flow_run_id(), is_deployed())
+    with _attending(workspace, run, lease.attempt), one_gpu(workspace, lease) if is_deployed() else nullcontext():
+        with workspace.database.reusing_blobs():
+            pass  # a clean-up that is under way did not count on this training; a later one will
+        yield lease
+
+
+@contextmanager
+def cancelled_if_lost() -> Iterator[None]:
+    """A flow run whose run was cancelled, or went to another, has not failed."""
+    try:
+        yield
+    except LeaseLost as lost:
+        if not (current := flow_run()):
+            raise
+        with unless_down("the flow run's end"), connect() as client:
+            client.set_flow_run_state(current.id, Cancelled(message=str(lost)), force=True)
+        raise Abort(str(lost)) from lost
+
+
+def _open(run: str) -> Workspace:
+    workspace, current = patiently(Workspace), flow_run()
+    is_retry = current and current.deployment_id and current.run_count > 1  # the Retry button in Prefect's UI
+    if is_retry and workspace.runs.get(run).status in (Status.FAILED, Status.CANCELLED):
+        recovery.reopen(workspace, run, pooled=True)
+    return workspace
+
+
+@contextmanager
+def _attending(workspace: Workspace, run_id: str, attempt: int | None) -> Iterator[None]:
+    run = patiently(workspace.runs.get, run_id)
+    try:
+        with recovery.heartbeat(workspace, run):
+            if current := flow_run():
+                with unless_down("the flow run's name"), connect() as client:
+                    client.set_flow_run_name(current.id, flow_run_name(run))
+            yield
+    except LeaseLost:
+        raise
+    except KeyboardInterrupt:
+        if not is_deployed():
+            workspace.runs.end(run_id, Status.CANCELLED, attempt=attempt)
+        raise
+    except Exception as error:
+        # On a pool, what is not one of our own verdicts counts as a crash, and the run starts again.
+        if isinstance(error, NetbrewError) or not is_deployed():
+            workspace.runs.end(run_id, Status.FAILED, error, attempt)
+        raise

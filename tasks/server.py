@@ -1,0 +1,106 @@
+"""What netbrew asks of the Prefect server. Every request can be made twice without harm."""
+
+import logging
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Any
+
+import httpx
+from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.events import Event
+from prefect.exceptions import ObjectNotFound
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+from prefect.states import Scheduled
+
+from netbrew.errors import InputError, describe_error
+from netbrew.schemas.runs import Status
+from netbrew.schemas.tables import RunRow, now
+from netbrew.service.intake import upload_of
+from netbrew.service.recovery import unchanged
+from netbrew.storage.workspace import Workspace
+from netbrew.tasks.seam import is_tracked
+
+CPU_POOL, GPU_POOL = "netbrew-cpu", "netbrew-gpu"
+PREPARE, TRAIN = "netbrew-prepare/prepare", "netbrew-train/train"
+
+logger = logging.getLogger("netbrew")
+
+
+@contextmanager
+def connect() -> Iterator[SyncPrefectClient]:
+    """A client that fails at once while the server is down, where Prefect's own would try for a minute."""
+    if not is_tracked():
+        raise InputError("PREFECT_API_URL is not set; give it your Prefect server's URL, or run `netbrew up`")
+    with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}), get_client(sync_client=True) as client:
+        yield client
+
+
+@contextmanager
+def unless_down(what: str) -> Iterator[None]:
+    """For what is only for show, or is made up for later: a run goes on without the server."""
+    try:
+        yield
+    except (httpx.HTTPError, ObjectNotFound) as error:
+        logger.warning("Prefect did not take %s: %s", what, describe_error(error)["message"])
+
+
+def flow_run_name(run: RunRow) -> str:
+    again = f" (restart {run.restarts})" if run.restarts else ""
+    return f"{'train' if run.plan_key else 'prepare'} {run.project} {run.id}{again}"
+
+
+def launch(client: SyncPrefectClient, workspace: Workspace, run: RunRow) -> None:
+    """Queue the run's next step on its pool, and wait for nothing."""
+    if not run.plan_key and not run.restarts:
+        announce_upload(client, workspace, run)
+    deployment = client.read_deployment_by_name(TRAIN if run.plan_key else PREPARE)
+    pause = timedelta(seconds=max(run.crashes - 1, 0) ** 2 * workspace.settings.lease_seconds)
+    created = client.create_flow_run_from_deployment(
+        deployment.id,
+        parameters={"run": run.id},
+        name=flow_run_name(run),
+        tags=[f"project:{run.project}", f"run:{run.id}"],
+        state=Scheduled(scheduled_time=now() + pause),
+        idempotency_key=f"{run.id}-{run.restarts}",
+    )
+    with unchanged(workspace, run) as (_, row):
+        if row and row.plan_key:
+            row.train_flow_run = str(created.id)
+        elif row:
+            row.prepare_flow_run = str(created.id)
+
+
+def hand_over(run_id: str) -> None:
+    """Launch now what the dispatcher would launch at its next look."""
+    workspace = Workspace()
+    run = workspace.runs.get(run_id)
+    if run.status == Status.PENDING and not run.flow_run:
+        with unless_down(f"run {run_id}, which stays queued"), connect() as client:
+            launch(client, workspace, run)
+
+
+def announce_upload(client: SyncPrefectClient, workspace: Workspace, run: RunRow) -> None:
+    if upload := upload_of(workspace, run.id):
+        payload = {"name": upload.name, "etag": upload.etag, "size": upload.size}
+        _emit(client, "netbrew.upload.received", run, upload.created_at, payload)
+
+
+def announce_end(client: SyncPrefectClient, workspace: Workspace, run: RunRow) -> None:
+    payload: dict[str, Any] = {"error": run.error, "iteration": run.iteration}
+    if model := workspace.versions.of_run(run.id):
+        payload |= {"model": model.name, "metrics": model.metrics, **model.verdict}
+    _emit(client, f"netbrew.run.{run.status}", run, run.finished_at or now(), payload)
+
+
+def _emit(client: SyncPrefectClient, name: str, run: RunRow, at: datetime, payload: dict[str, Any]) -> None:
+    # Not `emit_event`, which returns as if all were well when the server is down. A repeat has the same id.
+    event = Event(
+        id=uuid.uuid5(uuid.NAMESPACE_URL, f"{name} {run.id} {at.isoformat()}"),
+        event=name,
+        occurred=at,
+        resource={"prefect.resource.id": f"netbrew.run.{run.id}", "netbrew.project": run.project},
+        payload={"run": run.id, "project": run.project, **payload},
+    )
+    client.request("POST", "/events", json=[event.model_dump(mode="json")])
