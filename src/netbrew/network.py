@@ -52,7 +52,8 @@ class Network:
             inputs = dict.fromkeys(wanted, inputs)
         if inputs.keys() != wanted.keys():
             raise InputError(f"the net has the inputs {list(wanted)}, but was given {list(inputs)}")
-        arrays, batches = {}, set()
+        arrays: dict[str, Array] = {}
+        batches: set[int] = set()
         for name, value in wanted.items():
             try:
                 arrays[name] = array = np.asarray(inputs[name], value.type.dtype)

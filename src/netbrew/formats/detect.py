@@ -61,7 +61,8 @@ def _inside(solver: Parsed[pb.SolverParameter], phase: str | None) -> tuple[NetS
 
 def _by_name(spec: NetSpec, state: pb.NetState, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
     """Check that each shape is an input's: a data layer's top, or a bottom that no layer makes."""
-    inputs, made = [], set()
+    inputs: list[str] = []
+    made: set[str] = set()
     for layer in (spec.message.layer[index] for index in select_layers(spec, state)):
         inputs += layer.top if layer.type in DATA_LAYERS else [name for name in layer.bottom if name not in made]
         made.update(layer.bottom, layer.top)

@@ -10,7 +10,7 @@ from netbrew.graph.model import Array, Graph, Parameter, Weights
 
 
 def initial_weights(graph: Graph, seed: int) -> Weights:
-    """Each parameter depends on the seed and its own name alone, so editing one layer leaves the others as they were."""
+    """Each parameter depends on the seed and its own name alone, so editing a layer leaves the others alone."""
     return {parameter.name: initial_value(parameter, seed) for parameter in graph.parameters}
 
 

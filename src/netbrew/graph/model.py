@@ -42,7 +42,7 @@ class Parameter(Value):
     decay_mult: float = 1.0
     is_state: bool = False
     """Not learned by gradient: a running statistic, or a constant."""
-    origin: Origin = Origin()
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def shape(self) -> tuple[int, ...]:

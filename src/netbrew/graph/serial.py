@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from functools import cache
+from types import GenericAlias
 from typing import Annotated, Any
 
 import numpy as np
@@ -139,7 +140,8 @@ def _settings_reader(name: str) -> TypeAdapter[tuple[Op]]:
     if name not in OPS:
         raise InputError(f"the graph has the operator {name}, which this netbrew does not know: upgrade it")
     # In a tuple, as pydantic takes no configuration for a bare dataclass.
-    return TypeAdapter(tuple[OPS[name]], config=_CONFIG)  # type: ignore[valid-type]
+    one_op: Any = GenericAlias(tuple, OPS[name])
+    return TypeAdapter(one_op, config=_CONFIG)
 
 
 def _rebuild(record: _Graph) -> Graph:

@@ -124,3 +124,16 @@ class Emitter(ABC):
 
     def take(self, table: Tensor, indices: Tensor) -> Tensor:
         return K.take(table, indices, axis=0)
+
+
+def is_depthwise(op: ops.Conv, channels: int, sliding: Sliding) -> bool:
+    """Whether TensorFlow's depthwise kernel can do the work."""
+    plain = len(sliding.strides) == 2 and len(set(sliding.strides)) == 1 and set(sliding.dilation) == {1}
+    return plain and 1 < op.groups == channels
+
+
+def by_group(convolve: Callable[[Tensor, Tensor], Tensor], x: Tensor, kernel: Tensor, groups: int) -> Tensor:
+    """A grouped convolution from plain ones: TensorFlow's own has no gradient on a CPU."""
+    if groups == 1:
+        return convolve(x, kernel)
+    return K.concatenate(list(map(convolve, K.split(x, groups, -1), K.split(kernel, groups, -1))), -1)

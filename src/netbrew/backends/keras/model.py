@@ -11,13 +11,15 @@ import numpy as np
 from keras import ops as K
 
 from netbrew.backends.keras import rules  # noqa: F401  fills the table
-from netbrew.backends.keras.emitter import Emitter, Sliding, Tensor
+from netbrew.backends.keras.emitter import Emitter, Sliding, Tensor, by_group, is_depthwise
 from netbrew.backends.keras.orders import Order, kernel_order, source_order
-from netbrew.backends.keras.program import is_depthwise
 from netbrew.backends.keras.variables import array_of
 from netbrew.errors import SpecError
 from netbrew.graph import Array, Graph, Node, Parameter, Value, Weights, ops
 from netbrew.graph.passes import prune
+
+# Keras names each of its operations after the class, as in `get_item_2`, and refuses a layer of the same name.
+_OPERATION_NAMES = {kind.__name__.lower() for kind in keras.Operation.__subclasses__()}
 
 
 def to_keras(graph: Graph, weights: Weights) -> keras.Model:
@@ -56,8 +58,8 @@ class _KerasEmitter(Emitter):
 
     def name(self, wanted: str | None) -> str:
         """The source's name as nearly as Keras allows: unique, and without `/`."""
-        name = base = _legal(wanted or "") or "layer"
-        while name in self._taken or name == "keras":
+        name = base = _legal(wanted or "") or "unnamed"
+        while name in self._taken or re.sub(r"_\d+$|_", "", name) in _OPERATION_NAMES:
             name = f"{base}.{len(self._taken)}" if name == base else f"{name}_"
         self._taken.add(name)
         return name
@@ -93,9 +95,11 @@ class _KerasEmitter(Emitter):
 
     def conv(self, op: ops.Conv, node: Node, x: Tensor, sliding: Sliding) -> Tensor:
         if not _are_parameters(node):
-            kernel = self.get(node.inputs[1], kernel_order(node))
-            y = K.conv(x, kernel, sliding.strides, sliding.padding, "channels_last", sliding.dilation)
-            return self._with_bias(node, y)
+
+            def convolve(x: Tensor, kernel: Tensor) -> Tensor:
+                return K.conv(x, kernel, sliding.strides, sliding.padding, "channels_last", sliding.dilation)
+
+            return self._with_bias(node, by_group(convolve, x, self.get(node.inputs[1], kernel_order(node)), op.groups))
         kernel, *bias = self._arrays(node)
         settings = _window_settings(op, sliding) | {"use_bias": bool(bias)}
         if is_depthwise(op, x.shape[-1], sliding):

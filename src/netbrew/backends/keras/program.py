@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from netbrew.backends.keras import rules  # noqa: F401  fills the table
-from netbrew.backends.keras.emitter import Emitter, Sliding, Tensor
+from netbrew.backends.keras.emitter import Emitter, Sliding, Tensor, by_group, is_depthwise
 from netbrew.backends.keras.orders import Order, axis_last, kernel_order
 from netbrew.backends.keras.variables import Variables
 from netbrew.graph import Array, Graph, Node, Parameter, Weights, ops
+
+_DATA_FORMATS = {3: "NWC", 4: "NHWC", 5: "NDHWC"}
 
 
 @dataclass(frozen=True)
@@ -99,9 +101,9 @@ class _TensorFlowEmitter(Emitter):
             return self._with_bias(node, tf.nn.depthwise_conv2d(x, kernel, (1, *strides, 1), padding))
 
         def convolve(x: Tensor, kernel: Tensor) -> Tensor:
-            return tf.nn.convolution(x, kernel, strides, padding, dilations=sliding.dilation)
+            return tf.nn.convolution(x, kernel, strides, padding, _DATA_FORMATS[x.shape.rank], sliding.dilation)
 
-        return self._with_bias(node, _by_group(convolve, x, kernel, op.groups))
+        return self._with_bias(node, by_group(convolve, x, kernel, op.groups))
 
     def conv_transpose(self, op: ops.ConvTranspose, node: Node, x: Tensor, sliding: Sliding) -> Tensor:
         axes = zip(x.shape[1:-1], sliding.strides, op.window.extent, strict=True)
@@ -109,10 +111,11 @@ class _TensorFlowEmitter(Emitter):
 
         def convolve(x: Tensor, kernel: Tensor) -> Tensor:
             shape = [*sizes, kernel.shape[-2]]
-            y = tf.nn.conv_transpose(x, kernel, tf.stack([tf.shape(x)[0], *shape]), sliding.strides, "VALID")
+            with_batch = tf.stack([tf.shape(x)[0], *shape])
+            y = tf.nn.conv_transpose(x, kernel, with_batch, sliding.strides, "VALID", _DATA_FORMATS[x.shape.rank])
             return tf.ensure_shape(y, [x.shape[0], *shape])
 
-        return self._with_bias(node, _by_group(convolve, x, _dilated(self._kernel(node), sliding.dilation), op.groups))
+        return self._with_bias(node, by_group(convolve, x, _dilated(self._kernel(node), sliding.dilation), op.groups))
 
     def batch_normalize(
         self, op: ops.BatchNormalize, node: Node, x: Tensor, scale: Node | None
@@ -150,19 +153,6 @@ class _TensorFlowEmitter(Emitter):
         self._draws += 1
         stream = zlib.crc32(f"{node.origin.name}/{self._draws}".encode())
         return tf.bitwise.bitwise_xor(self._seed, tf.constant([0, stream << 31], tf.int64))
-
-
-def is_depthwise(op: ops.Conv, channels: int, sliding: Sliding) -> bool:
-    """Whether TensorFlow's depthwise kernel can do the work."""
-    plain = len(sliding.strides) == 2 and len(set(sliding.strides)) == 1 and set(sliding.dilation) == {1}
-    return plain and 1 < op.groups == channels
-
-
-def _by_group(convolve: Callable[[Tensor, Tensor], Tensor], x: Tensor, kernel: Tensor, groups: int) -> Tensor:
-    """TensorFlow has no gradient for a grouped convolution on a CPU."""
-    if groups == 1:
-        return convolve(x, kernel)
-    return tf.concat(list(map(convolve, tf.split(x, groups, -1), tf.split(kernel, groups, -1))), -1)
 
 
 def _dilated(kernel: Tensor, dilation: tuple[int, ...]) -> Tensor:

@@ -46,7 +46,7 @@ def outline(text: str, file: str) -> Field:
         elif token[0] == "#":
             continue
         elif token == "[":
-            lists[-1], named = named and named.name, None
+            lists[-1], named = named.name if named else None, None
         elif token == "]":
             lists[-1] = None
         elif token in "}>":

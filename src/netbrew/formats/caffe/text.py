@@ -134,7 +134,7 @@ def _explain(error: text_format.ParseError, text: str, root: Field, file: str) -
         line, cause = unclosed[-1].line, f"the file ends before this {unclosed[-1].name} block's closing brace"
     else:
         cause = f"cannot read `{lines[line - 1].strip()[:80]}`: {cause[:200]}"
-    return SpecError(cause, Origin(file, line, layer and layer.value_of("name")))
+    return SpecError(cause, Origin(file, line, layer.value_of("name") if layer else None))
 
 
 def _unknown_field(name: str, message: str, around: list[Field], layer: Field | None) -> str:

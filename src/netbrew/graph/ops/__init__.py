@@ -16,8 +16,8 @@ from netbrew.graph.ops.elementwise import (
     Log,
     Maximum,
     Multiply,
-    PRelu,
     Power,
+    PRelu,
     Relu,
     Scale,
     Shift,
@@ -66,6 +66,7 @@ from netbrew.graph.ops.spatial import (
 )
 
 __all__ = [
+    "OPS",
     "Abs",
     "Add",
     "Affine",
@@ -93,7 +94,6 @@ __all__ = [
     "Maximum",
     "Multiply",
     "Normalize",
-    "OPS",
     "OneHot",
     "Op",
     "PRelu",

@@ -77,7 +77,7 @@ def take(emitter: Emitter, op: ops.Take, node: Node) -> None:
 @rule(ops.Compress)
 def compress(emitter: Emitter, op: ops.Compress, node: Node) -> None:
     x, keep = map(emitter.get, node.inputs)
-    emitter.put(node.outputs[0], emitter.take(x, K.reshape(K.nonzero(keep), (-1,))))
+    emitter.put(node.outputs[0], emitter.take(x, K.nonzero(keep)[0]))
 
 
 @rule(ops.OneHot)

@@ -63,7 +63,8 @@ def arg_max_pool(emitter: Emitter, op: ops.ArgMaxPool, node: Node) -> None:
     sizes, counts = ([known(size) for size in op.spatial(value.type)] for value in (source, node.outputs[0]))
     x = _pad(emitter.get(source, order), window.padding, float(np.finfo(source.type.dtype).min))
     places = np.arange(prod(sizes), dtype=source.type.dtype).reshape(1, *sizes, 1)
-    places = np.asarray(_pad(places, window.padding, -1))
+    for axis, (size, (before, after)) in enumerate(zip(sizes, window.padding, strict=True), 1):
+        places = places.take(np.arange(-before, size + after), axis, mode="clip")
     best = indices = None
     for offsets in np.ndindex(*window.kernel):
         parts = {
