@@ -6,7 +6,7 @@ import traceback
 
 import click
 
-from netbrew.cli import datasets, importing, models, projects, runs, service, specs, train, versions
+from netbrew.cli import datasets, exports, importing, models, projects, runs, service, specs, train, versions
 from netbrew.cli.output import printable
 from netbrew.errors import InputError, NetbrewError, describe_error
 
@@ -25,6 +25,8 @@ for command in (
     models.predict,
     models.evaluate,
     importing.import_command,
+    exports.export,
+    exports.convert,
     runs.runs,
     versions.models,
     projects.projects,

@@ -1,20 +1,145 @@
-"""An export is run once, and compared with its model, before it is handed over."""
+"""An export is run once, and compared with the net that it was made from, before it is handed over.
 
-from collections.abc import Callable
+Noise often saturates a softmax, after which a wrong net and a right one both answer 1 and 0. So the scores before it
+are compared too, as is every named tensor that a runtime shows, each relative to its own size.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from netbrew.backends.keras import Program, Variables
 from netbrew.errors import NetbrewError
+from netbrew.graph import Array, Graph, Op, Symbol, Value, Weights, ops
+from netbrew.graph.types import known, show
 from netbrew.models.model import Model
 
 TOLERANCE = 1e-4
+"""As a share of a tensor's largest value."""
+_FLOOR = 1e-6  # Runtimes approximate exp and its kin, whose smallest results then have few right digits.
+_NUDGE, _NUDGE_ALLOWANCE = 1e-5, 4
+_TOO_LARGE = 1e18  # Its square overflows.
+_BATCH = 2
+_WHOLE_NUMBERS: dict[type[Op], slice] = {
+    ops.Compress: slice(1, 2),
+    ops.Equal: slice(0, 2),
+    ops.OneHot: slice(0, 1),
+    ops.SoftmaxCrossEntropy: slice(1, 2),
+    ops.Take: slice(1, 2),
+}
+"""The inputs of an operator that are labels or indices."""
 
 
-def check_export(model: Model, runtime: str, run: Callable[[np.ndarray], np.ndarray]) -> float:
-    """`run` takes pixels as `Model.probabilities` does. Returns the largest difference in any probability."""
-    image = model.card.preprocessing.image
-    pixels = np.random.default_rng(0).integers(0, 256, (3, image.height, image.width, image.channels))
-    difference = float(np.abs(run(pixels.astype(np.float32)) - model.probabilities(pixels)).max())
-    if not difference <= TOLERANCE:
-        raise NetbrewError(f"the export was not written: in {runtime} its probabilities are off by {difference:.2g}")
-    return difference
+@dataclass(frozen=True)
+class Check:
+    runtime: str
+    tensors: int
+    """How many were compared."""
+    difference: float | None
+    """The largest in any output; None if no output could be compared."""
+    relative_difference: float
+    """The largest in any tensor, as a share of that tensor's largest value."""
+
+
+class Reference:
+    """What a graph gives, as netbrew runs it, for some inputs."""
+
+    def __init__(self, graph: Graph, weights: Weights, inputs: Mapping[str, Array]) -> None:
+        self.graph, self.weights, self.inputs = graph, weights, inputs
+        scores = [node.inputs[0] for node in graph.nodes if isinstance(node.op, ops.Softmax)]
+        self._watched = list({*graph.tensors.values(), *graph.outputs.values(), *scores})
+        self._expected = self._run(weights, inputs)
+        # No two runtimes agree on random numbers, or on what follows an overflow.
+        self._unsteady = {value for value, x in self._expected.items() if not (np.abs(x) < _TOO_LARGE).all()}
+        for node in graph.nodes:
+            if isinstance(node.op, ops.Random | ops.Dropout) or self._unsteady.intersection(node.inputs):
+                self._unsteady.update(node.outputs)
+
+    @classmethod
+    def of_model(cls, model: Model) -> "Reference":
+        """From pixels, for three images: noise, large patches, and faint noise on grey."""
+        graph, weights = model.from_pixels()
+        image = model.card.preprocessing.image
+        noise, coarse, faint = np.random.default_rng(0).integers(0, 256, (3, image.height, image.width, image.channels))
+        rows, columns = (np.arange(size) * min(size, 4) // size for size in (image.height, image.width))
+        pixels = np.stack([noise, coarse[rows][:, columns], 120 + faint // 16]).astype(np.float32)
+        return cls(graph, weights, dict.fromkeys(graph.inputs, pixels))
+
+    @classmethod
+    def of_net(cls, graph: Graph, weights: Weights) -> "Reference":
+        """For normal noise, with 1 and 0 as labels. Where that is out of the net's domain, for positive noise."""
+        random, labels, inputs = np.random.default_rng(0), _labels(graph), {}
+        for name, value in graph.inputs.items():
+            shape = [size.times * _BATCH if isinstance(size, Symbol) else known(size) for size in value.shape]
+            values = np.resize([1, 0], shape) if value in labels else random.standard_normal(shape)
+            inputs[name] = np.asarray(values, value.type.dtype)
+        reference = cls(graph, weights, inputs)
+        if reference.unchecked:
+            positive = cls(graph, weights, {name: np.asarray(np.abs(x)) for name, x in inputs.items()})
+            return positive if len(positive.unchecked) < len(reference.unchecked) else reference
+        return reference
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The outputs that cannot be compared."""
+        return [name for name, value in self.graph.outputs.items() if value in self._unsteady]
+
+    def check(self, runtime: str, found: list[tuple[Value, Array]]) -> Check:
+        """Raises for the first tensor, in the net's order, that is off."""
+        order = {value: at for at, value in enumerate(self.graph.producers)}
+        outputs, differences, shares = set(self.graph.outputs.values()), [], {}
+        for value, array in sorted(found, key=lambda pair: order.get(pair[0], -1)):
+            if value in self._unsteady:
+                continue
+            expected = self._expected[value]
+            if array.shape != expected.shape:
+                raise self._failure(runtime, value, f"is {show(array.shape)}, not {show(expected.shape)}")
+            difference, size = _largest(array - expected), _largest(expected)
+            if not self._is_rounding(value, difference - TOLERANCE * size - _FLOOR):
+                raise self._failure(runtime, value, f"is off by {difference:.2g}, among values of up to {size:.2g}")
+            shares[value] = max(shares.get(value, 0.0), difference / size if size else 0.0)
+            differences += [difference] * (value in outputs)
+        return Check(runtime, len(shares), max(differences, default=None), max(shares.values(), default=0.0))
+
+    def _is_rounding(self, value: Value, excess: float) -> bool:
+        """Some nets magnify rounding. They then magnify a nudge to their weights and inputs too, which shows it."""
+        return excess <= 0 or excess <= _NUDGE_ALLOWANCE * _largest(self._nudged[value] - self._expected[value])
+
+    @cached_property
+    def _nudged(self) -> dict[Value, Array]:
+        random, labels = np.random.default_rng(0), _labels(self.graph)
+
+        def nudge(x: Array) -> Array:
+            return np.asarray(x * (1 + _NUDGE * random.standard_normal(x.shape, np.float32)))
+
+        weights = {
+            p.name: self.weights[p.name] if p in labels else nudge(self.weights[p.name]) for p in self.graph.parameters
+        }
+        inputs = {name: x if self.graph.inputs[name] in labels else nudge(x) for name, x in self.inputs.items()}
+        return self._run(weights, inputs)
+
+    def _run(self, weights: Weights, inputs: Mapping[str, Array]) -> dict[Value, Array]:
+        graph = replace(self.graph, outputs={str(at): value for at, value in enumerate(self._watched)})
+        outputs = Program(graph, Variables([graph], weights))(inputs).outputs
+        return {value: np.asarray(outputs[name]) for name, value in graph.outputs.items()}
+
+    def _failure(self, runtime: str, value: Value, what: str) -> NetbrewError:
+        named = [name for name, each in {**self.graph.tensors, **self.graph.outputs}.items() if each is value]
+        tensor = named[0] if named else "the input of the softmax"
+        return NetbrewError(f"nothing was written, as the export failed its check: in {runtime}, {tensor} {what}")
+
+
+def _largest(x: Array) -> float:
+    return float(np.abs(x).max(initial=0))
+
+
+def _labels(graph: Graph) -> set[Value]:
+    """The values that labels or indices are made from."""
+    labels: set[Value] = set()
+    for node in reversed(graph.nodes):
+        labels.update(node.inputs[_WHOLE_NUMBERS.get(type(node.op), slice(0))])
+        if labels.intersection(node.outputs) and not isinstance(node.op, ops.TopK | ops.Step | ops.ArgMaxPool):
+            labels.update(node.inputs)
+    return labels

@@ -1,20 +1,53 @@
-"""A model as a `.keras` file that needs nothing of ours."""
+"""A net as a `.keras` file that needs nothing of ours."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import keras
 import numpy as np
 
 from netbrew.backends.keras import to_keras
-from netbrew.models.checking import check_export
+from netbrew.graph import Array, Graph, Value, ops
+from netbrew.graph.passes import prune
+from netbrew.models.checking import Check, Reference
 from netbrew.models.model import Model
 
 
 def keras_file(model: Model) -> bytes:
+    return checked_keras(Reference.of_model(model))[0]
+
+
+def checked_keras(reference: Reference) -> tuple[bytes, Check]:
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.keras")
-        to_keras(*model.from_pixels()).save(path)
-        loaded = keras.saving.load_model(path)
-        check_export(model, "Keras", lambda pixels: np.asarray(loaded(pixels)))
-        return path.read_bytes()
+        to_keras(reference.graph, reference.weights).save(path)
+        found = _run(keras.saving.load_model(path), reference)
+        return path.read_bytes(), reference.check(f"Keras {keras.__version__}", found)
+
+
+def _run(loaded: keras.Model, reference: Reference) -> list[tuple[Value, Array]]:
+    graph = prune(reference.graph, reference.graph.outputs)
+    inputs = {name: reference.inputs[name] for name in graph.inputs}
+    fed = inputs if len(inputs) > 1 else next(iter(inputs.values()))
+    found = list(zip(graph.outputs.values(), _by_output(loaded(fed), graph), strict=True))
+    makers = {id(tensor): step for step in loaded.operations for tensor in keras.tree.flatten(step.output)}
+    for value, tensor in zip(graph.outputs.values(), _by_output(loaded.output, graph), strict=True):
+        node = graph.producers.get(value)
+        if node and isinstance(node.op, ops.Softmax) and (scores := _without_softmax(tensor, makers)) is not None:
+            found.append((node.inputs[0], keras.Model(loaded.input, scores)(fed)))
+    return [(value, np.asarray(tensor)) for value, tensor in found]
+
+
+def _by_output(tensors: Any, graph: Graph) -> list[Any]:
+    return [tensors[name] for name in graph.outputs] if len(graph.outputs) > 1 else [tensors]
+
+
+def _without_softmax(tensor: Any, makers: dict[int, Any]) -> Any:
+    """The scores that a softmax turned into this tensor, in the same axis order; None if it is no softmax's."""
+    step = makers[id(tensor)]
+    kind = type(step).__name__
+    if kind == "Softmax":
+        return step.input
+    scores = _without_softmax(step.input, makers) if kind in ("Identity", "Transpose") else None
+    return None if scores is None else step(scores)

@@ -127,7 +127,9 @@ def inner_product(raiser: Raiser, op: ops.Dense, rows: Term, *stored: Term) -> N
 def embed(raiser: Raiser, term: Term) -> Term | None:
     bias = []
     match term:
-        case Term(ops.Shift(axis), [rows, offset]) if axis == term.rank - 1 and offset.rank and raiser.is_stored(offset):
+        case Term(ops.Shift(axis), [rows, offset]) if (
+            axis == term.rank - 1 and offset.rank and raiser.is_stored(offset)
+        ):
             term, bias = rows, [offset]
     match term:
         case Term(ops.Take(), [table, indices]) if table.rank == 2 and raiser.is_stored(table):
@@ -223,7 +225,10 @@ def _as_run(raiser: Raiser, a: Term, b: Term) -> tuple[int, Term, Term]:
     kept = [axis for axis, size in enumerate(other.shape) if size != 1]
     start, stop = (kept[0], kept[-1] + 1) if kept else (0, 0)
     run = other.shape[start:stop]
-    require(x.shape == raiser.term.shape and x.shape[start:stop] == run, f"no layer combines {a.value.type} with {b.value.type}")
+    require(
+        x.shape == raiser.term.shape and x.shape[start:stop] == run,
+        f"no layer combines {a.value.type} with {b.value.type}",
+    )
     if other.rank:
         dims = [size if isinstance(size, int) else -1 for size in run]
         other = raiser.step("Reshape", other, shape=run, reshape_param={"shape": {"dim": dims}})

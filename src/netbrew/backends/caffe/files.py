@@ -104,7 +104,9 @@ def _drop_defaults(layer: pb.LayerParameter) -> None:
 
 
 def _fill(message: pb.BlobProto, blob: Blob, weights: Weights) -> None:
-    values = weights[blob.source.name] if isinstance(blob.source, Parameter) else np.resize(blob.source.values, blob.shape)
+    values = (
+        weights[blob.source.name] if isinstance(blob.source, Parameter) else np.resize(blob.source.values, blob.shape)
+    )
     # Packed floats are bytes under another tag. Handing protobuf a list of 60 million numbers takes gigabytes.
     packed = pb.BlobProto(raw_data=np.asarray(values, "<f4").tobytes()).SerializeToString()
     message.MergeFromString(bytes([pb.BlobProto.DATA_FIELD_NUMBER << 3 | 2]) + packed[1:])

@@ -54,7 +54,10 @@ def infogain_loss(raiser: Raiser, term: Term) -> Term | None:
                 match rows, _under_negative_log(logarithms):
                     case Term(ops.Dense(False), [Term(ops.OneHot(), [labels]), gain]), Term(ops.Softmax() as op, [x]):
                         if op.axis == axis and average.fits(labels, axis):
-                            fields: dict[str, Any] = {"infogain_loss_param": {"axis": axis}, "loss_param": average.settings()}
+                            fields: dict[str, Any] = {
+                                "infogain_loss_param": {"axis": axis},
+                                "loss_param": average.settings(),
+                            }
                             return raiser.add("InfogainLoss", x, unshaped(labels), unshaped(gain), **fields)
     return None
 

@@ -5,6 +5,7 @@ from math import isclose
 from netbrew.backends.caffe.raising import Blob, Raiser, pattern, require, rule
 from netbrew.backends.caffe.terms import Term, reduced, squared, unscaled
 from netbrew.graph import ops
+from netbrew.graph.types import known
 
 _AXIS = "it normalises the channels, on axis 1, only"
 
@@ -25,7 +26,8 @@ def batch_normalize(raiser: Raiser, op: ops.BatchNormalize, x: Term) -> None:
     sums = [parameter for parameter in graph.layers.get(x.origin.name or "", ()) if parameter.is_state]
     if len(sums) == 3 and (update := graph.producers.get(graph.updates.get(sums[2].name, sums[2]))):
         settings["moving_average_fraction"] = unscaled(Term(update.outputs[0], graph, update.origin))[1]
-    blobs = raiser.blobs(*map(x.beside, sums)) if len(sums) == 3 else []
+    empty = [Blob(ops.Constant((0.0,)), (size,)) for size in (known(x.shape[1]), known(x.shape[1]), 1)]
+    blobs = raiser.blobs(*map(x.beside, sums)) if len(sums) == 3 else empty
     raiser.add("BatchNorm", x, blobs=blobs, batch_norm_param=settings)
 
 
@@ -62,7 +64,9 @@ def mean_variance_norm(raiser: Raiser, term: Term) -> Term | None:
 def _over_deviation(term: Term) -> tuple[Term, float] | None:
     """x and eps, if the term is x / sqrt(variance + 2 * eps * deviation + eps ** 2)."""
     match term:
-        case Term(ops.Scale(0), [x, Term(ops.Power(-0.5), [Term(ops.Add(), [variance, Term(ops.StopGradient(), [rest])])])]):
+        case Term(
+            ops.Scale(0), [x, Term(ops.Power(-0.5), [Term(ops.Add(), [variance, Term(ops.StopGradient(), [rest])])])]
+        ):
             deviation, twice, square = unscaled(rest)
             is_deviation = deviation.op == ops.Power(0.5) and deviation.inputs == [variance]
             if is_deviation and squared(reduced(variance, "mean")) == x and isclose(square, (twice / 2) ** 2):

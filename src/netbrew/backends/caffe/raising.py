@@ -65,7 +65,11 @@ class Blob:
 def weights_and_bias(blobs: Sequence[Blob]) -> dict[str, Any]:
     """The settings that all layers with weights and an optional bias have."""
     weights, *bias = blobs
-    return {"bias_term": bool(bias), "weight_filler": weights.filler(), "bias_filler": bias[0].filler() if bias else None}
+    return {
+        "bias_term": bool(bias),
+        "weight_filler": weights.filler(),
+        "bias_filler": bias[0].filler() if bias else None,
+    }
 
 
 @dataclass(eq=False)
@@ -99,7 +103,9 @@ class Raiser:
         made: set[Value] = set()
         groups = []
         places = [(value, node.origin) for node in self.graph.nodes for value in node.outputs]
-        for value, origin in reversed([*((parameter, parameter.origin) for parameter in self.graph.parameters), *places]):
+        for value, origin in reversed(
+            [*((parameter, parameter.origin) for parameter in self.graph.parameters), *places]
+        ):
             if value in self.needed and value not in made:
                 groups.append(self._write(Term(value, self.graph, origin)))
                 made.update(top for layer in groups[-1] for top in layer.tops)

@@ -106,7 +106,9 @@ def argmax_without_axis(raiser: Raiser, term: Term) -> Term | None:
     match found:
         case [Term(ops.TopK(1, k, "last"), [flat]), *_] if flat.rank == 2:
             x = unflattened(flat)
-            is_one_node = [(each.node, each.position) for each in found] == [(found[0].node, 1), (found[0].node, 0)][: len(found)]
+            is_one_node = [(each.node, each.position) for each in found] == [(found[0].node, 1), (found[0].node, 0)][
+                : len(found)
+            ]
             if is_one_node and all(row.shape[1:] == (1, k, *(1,) * (x.rank - 3)) for row in rows):
                 return raiser.add("ArgMax", x, argmax_param={"top_k": k, "out_max_val": len(rows) == 2})
     return None

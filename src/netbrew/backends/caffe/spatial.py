@@ -104,7 +104,9 @@ def _pooled(op: ops.Pool, x: Term) -> list[int]:
     """Caffe rounds up, but where there is padding it drops a window that would start beyond the image."""
     require(x.rank == 4, "it pools over two axes only")
     pads, counts = _pads(op), []
-    for size, pad, extent, stride in zip(map(known, x.shape[2:]), pads, op.window.kernel, op.window.strides, strict=True):
+    for size, pad, extent, stride in zip(
+        map(known, x.shape[2:]), pads, op.window.kernel, op.window.strides, strict=True
+    ):
         require(pad < extent, "a pooling window must be larger than its padding")
         last = -((extent - size - 2 * pad) // stride)
         counts.append(last if any(pads) and last * stride >= size + pad else last + 1)

@@ -66,9 +66,10 @@ class _Wiring:
                 if top not in self.names:
                     is_spare = not self.reads[top] and len(layer.tops) > 1
                     self.names[top] = [self.blob_names.fresh(layer.message.name + "_spare" * is_spare)]
-            if len(layer.bottoms) == 1 and (x := layer.bottoms[0]) not in kept:
-                if x not in self.names and self.reads[x] == 1 and _can_overwrite(layer.message, makers[x]):
-                    self.names[x] = self.names[layer.tops[0]][:1]
+            match layer.bottoms:
+                case [x] if x not in kept and x not in self.names and self.reads[x] == 1:
+                    if _can_overwrite(layer.message, makers[x]):
+                        self.names[x] = self.names[layer.tops[0]][:1]
 
     def connected(self) -> list[Layer]:
         layers = []

@@ -47,7 +47,11 @@ def arg_max_pool(writer: Writer, op: ops.ArgMaxPool, x: Value) -> Operand:
     positions = np.arange(prod(sizes)).reshape(sizes)
     left = positions[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in op.window.padding)]
     within = writer.add("Mod", found, np.array(left.size, np.int64))
-    y = writer.as_floats(within) if left.size == positions.size else writer.add("Gather", writer.floats(left.ravel()), within)
+    y = (
+        writer.as_floats(within)
+        if left.size == positions.size
+        else writer.add("Gather", writer.floats(left.ravel()), within)
+    )
     return _leaving(writer, op, y)
 
 

@@ -1,0 +1,87 @@
+"""`netbrew convert`: the bare net of a spec in another format, in its source's axis order."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from netbrew.errors import InputError, Origin, SpecError
+from netbrew.formats import read_spec
+from netbrew.formats.caffe.weights import match_weights, read_caffemodel
+from netbrew.graph import Graph, Weights
+from netbrew.graph.initializers import initial_value
+from netbrew.models.targets import CAFFEMODEL_FILE, KERAS_FILE, ONNX_FILE, PROTOTXT_FILE, Target
+from netbrew.storage.user_files import absolute, check_output_folder, read_user_file
+
+
+def convert_spec(
+    spec: str,
+    target: Target,
+    out: str,
+    *,
+    weights: str | None = None,
+    shapes: Mapping[str, tuple[int, ...]] | None = None,
+    classes: int | None = None,
+) -> dict[str, Any]:
+    paths = _paths(target, out)
+    for path in paths:
+        check_output_folder(path.parent)
+        if any(source and path.resolve() == Path(absolute(source)).resolve() for source in (spec, weights)):
+            raise InputError("the conversion would overwrite its own source; choose another --out", Origin(str(path)))
+    graph, arrays, warnings = _read(spec, weights, shapes, classes)
+    if target == "keras" and paths[0].suffix != ".keras":
+        warnings.append(f"Keras will load {paths[0]} only under a name that ends in .keras")
+
+    # Only now, so that a mistake in the spec is reported without the wait for TensorFlow.
+    from netbrew.models.caffe_export import checked_caffe
+    from netbrew.models.checking import Reference
+    from netbrew.models.exporting import describe_export, write_files
+    from netbrew.models.keras_export import checked_keras
+    from netbrew.models.onnx_export import checked_onnx
+
+    reference = Reference.of_net(graph, arrays)
+    if target == "caffe":
+        files, checks = checked_caffe(reference)
+        contents = [files.caffemodel, files.prototxt]
+    else:
+        data, check = checked_keras(reference) if target == "keras" else checked_onnx(reference)
+        contents, checks = [data], [check]
+    return describe_export(write_files(dict(zip(paths, contents, strict=True))), reference, checks, warnings)
+
+
+def _paths(target: Target, out: str) -> list[Path]:
+    if not out:
+        raise InputError("--out is empty")
+    path = Path(out).expanduser()
+    is_folder = path.is_dir() or out.endswith(("/", os.sep))
+    if target != "caffe":
+        return [path / (KERAS_FILE if target == "keras" else ONNX_FILE) if is_folder else path]
+    if not is_folder and path.suffix.lower() == ".prototxt":
+        return [path.with_suffix(".caffemodel"), path]
+    if not is_folder and path.suffix.lower() == ".caffemodel":
+        return [path, path.with_suffix(".prototxt")]
+    return [path / CAFFEMODEL_FILE, path / PROTOTXT_FILE]
+
+
+def _read(
+    spec: str, weights: str | None, shapes: Mapping[str, tuple[int, ...]] | None, classes: int | None
+) -> tuple[Graph, Weights, list[str]]:
+    layers = None if weights is None else read_caffemodel(read_user_file(weights), weights)
+    reading = read_spec(read_user_file(spec), spec, shapes=shapes, classes=classes, weights=layers)
+    graph, warnings, loaded = reading.graph, list(reading.warnings), Weights()
+    if not graph.outputs:
+        raise SpecError("the net has no outputs: every top is read by another layer", Origin(spec))
+    if weights is not None and layers is not None:
+        match = match_weights(graph, layers, weights)
+        loaded = match.weights
+        if match.fresh:
+            warnings.append(f"{weights} has no weights for {', '.join(match.fresh)}, which are untrained")
+    elif graph.parameters:
+        warnings.append("without --weights the net is untrained: its weights come from its fillers")
+    if graph.heads:
+        warnings.append(
+            f"losses and accuracy stay in the net, so it takes {', '.join(graph.inputs) or 'no input'} and gives "
+            f"{', '.join(graph.outputs)}; data layers' transforms are not applied. "
+            "For probabilities from images, use `netbrew import` and then `netbrew export`"
+        )
+    return graph, loaded | {p.name: initial_value(p, 0) for p in graph.parameters if p.name not in loaded}, warnings

@@ -1,0 +1,73 @@
+"""`netbrew export`: a model in another runtime's files, in a folder that is a MODEL too."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from netbrew.errors import InputError, Origin
+from netbrew.graph.serial import dump_weights
+from netbrew.models.caffe_export import caffe_files
+from netbrew.models.checking import Check, Reference
+from netbrew.models.keras_export import checked_keras
+from netbrew.models.model import Model
+from netbrew.models.onnx_export import checked_onnx
+from netbrew.models.storing import WEIGHTS_FILE, write_folder
+from netbrew.models.targets import CAFFEMODEL_FILE, KERAS_FILE, MEAN_FILE, ONNX_FILE, PROTOTXT_FILE, Target
+from netbrew.storage.blobs import write_atomically
+from netbrew.storage.user_files import check_output_folder
+
+
+def export_model(model: Model, target: Target, folder: Path) -> dict[str, Any]:
+    check_output_folder(folder)
+    reference = Reference.of_model(model)
+    if target == "caffe":
+        contents, checks = caffe_files(model, reference)
+    elif target == "keras":
+        data, check = checked_keras(reference)
+        contents, checks = {KERAS_FILE: data}, [check]
+    else:
+        data, check = checked_onnx(reference, _metadata(model))
+        contents, checks = {ONNX_FILE: data}, [check]
+    warnings = []
+    if stale := _of_another_model(model, folder, contents):
+        warnings.append(f"{folder} still holds {', '.join(stale)} of the model that was there before")
+    files = write_files({folder / name: content for name, content in contents.items()})
+    return {"model": model.name} | describe_export([*files, *write_folder(model, folder)], reference, checks, warnings)
+
+
+def write_files(contents: Mapping[Path, bytes]) -> list[Path]:
+    for path in filter(Path.is_dir, contents):
+        raise InputError("a folder is in the way of this file", Origin(str(path)))
+    for path, content in contents.items():
+        write_atomically(path, content)
+    return list(contents)
+
+
+def describe_export(
+    files: Sequence[Path], reference: Reference, checks: Sequence[Check], warnings: list[str]
+) -> dict[str, Any]:
+    if reference.unchecked:
+        names = ", ".join(reference.unchecked)
+        warnings = [*warnings, f"not compared, since the values are random or overflow on the test input: {names}"]
+    return {"files": list(map(str, files)), "checks": list(map(asdict, checks)), "warnings": warnings}
+
+
+def _metadata(model: Model) -> dict[str, str]:
+    image = model.card.preprocessing.image
+    colour = {1: "grey", 3: "RGB"}.get(image.channels, f"{image.channels} channels")
+    return {
+        "model": model.name or "",
+        "labels": json.dumps(model.labels, ensure_ascii=False),
+        "preprocessing": model.card.preprocessing.model_dump_json(),
+        "input": f"float32 NHWC pixels from 0 to 255, {colour}, resized to {image.height}x{image.width}. "
+        "The crop, channel order, mean and scale in `preprocessing` are part of the graph: do not apply them again.",
+    }
+
+
+def _of_another_model(model: Model, folder: Path, replaced: Mapping[str, bytes]) -> list[str]:
+    exports = (CAFFEMODEL_FILE, PROTOTXT_FILE, MEAN_FILE, KERAS_FILE, ONNX_FILE)
+    left = [name for name in exports if name not in replaced and (folder / name).exists()]
+    weights = folder / WEIGHTS_FILE
+    return left if left and weights.is_file() and weights.read_bytes() != dump_weights(model.weights) else []

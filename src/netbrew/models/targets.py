@@ -1,0 +1,8 @@
+"""The formats that netbrew writes, and the names of their files."""
+
+from typing import Literal
+
+Target = Literal["caffe", "keras", "onnx"]
+
+PROTOTXT_FILE, CAFFEMODEL_FILE, MEAN_FILE = "deploy.prototxt", "model.caffemodel", "mean.binaryproto"
+KERAS_FILE, ONNX_FILE = "model.keras", "model.onnx"
