@@ -24,7 +24,7 @@ def reports(as_text: Callable[[Result], str]) -> Callable[[Callable[..., Result]
         def run(as_json: bool, **arguments: Any) -> None:
             logger = logging.getLogger("netbrew")
             logger.setLevel(logging.INFO)
-            logger.addHandler(_ToStandardError())
+            logger.addHandler(_TO_STANDARD_ERROR)
             logger.propagate = False
             with redirect_stdout(sys.stderr):
                 result = command(**arguments)
@@ -60,6 +60,9 @@ class _ToStandardError(logging.Handler):
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         # Looked up each time, since a progress bar replaces the stream while it shows.
         print(printable(prefix + record.getMessage()), file=sys.stderr)
+
+
+_TO_STANDARD_ERROR = _ToStandardError()
 
 
 def _without_nan(value: Any) -> Any:

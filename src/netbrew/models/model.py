@@ -75,14 +75,8 @@ class Model:
 
     @cached_property
     def _compiled(self) -> Callable[[np.ndarray], np.ndarray]:
-        import tensorflow as tf
-
-        from netbrew.backends.keras import Program, Variables
+        from netbrew.backends.keras import compile_outputs
 
         graph, weights = self.from_pixels()
-        program = Program(graph, Variables([graph], weights))
-        ((name, image),), (output,) = graph.inputs.items(), graph.outputs
-        signature = [tf.TensorSpec((None, *image.shape[1:]))]
-        seed = np.zeros(2, np.int64)  # for the few layers that are random even in a test net
-        run = tf.function(lambda x: program({name: x}, seed=seed).outputs[output], signature, autograph=False)
-        return lambda pixels: np.asarray(run(pixels))
+        run, (image,), (output,) = compile_outputs(graph, weights), graph.inputs, graph.outputs
+        return lambda pixels: np.asarray(run({image: pixels})[output])

@@ -5,8 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-import tensorflow as tf
-
+from netbrew.backends.devices import training_device
 from netbrew.datasets import Dataset, Split
 from netbrew.graph.initializers import initial_weights
 from netbrew.graph.passes import classifier
@@ -30,7 +29,7 @@ def train_to_end(workspace: Workspace, lease: Lease, show: Callable[[Progress], 
     runs, run = workspace.runs, workspace.runs.get(lease.run)
     assert run.plan_key
     plan = workspace.load(Plan, run.plan_key)
-    recipe, device = plan.recipe, _choose_device()
+    recipe, device = plan.recipe, training_device()
     dataset = Dataset.open(workspace.store, plan.dataset)
     train, test = _side(workspace, plan, plan.train, dataset.train), _side(workspace, plan, plan.test, dataset.test)
 
@@ -76,14 +75,3 @@ def train_to_end(workspace: Workspace, lease: Lease, show: Callable[[Progress], 
 def _side(workspace: Workspace, plan: Plan, stage: Stage, split: Split) -> Side:
     mean = load_weights(workspace.store.get(stage.mean_image))[MEAN_IMAGE] if stage.mean_image else None
     return Side(load_graph(workspace.store.get(stage.graph)), Batches(split, stage.feed, plan.recipe.random_seed), mean)
-
-
-def _choose_device() -> str:
-    """TensorFlow places the work on the first GPU that it sees."""
-    tf.config.experimental.enable_op_determinism()
-    gpus = tf.config.list_physical_devices("GPU")
-    if not gpus:
-        return "CPU"
-    # TensorFloat-32 keeps 10 bits of each factor, and so would not give Caffe's numbers.
-    tf.config.experimental.enable_tensor_float_32_execution(False)
-    return str(tf.config.experimental.get_device_details(gpus[0]).get("device_name", "GPU"))

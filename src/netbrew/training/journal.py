@@ -42,15 +42,19 @@ class RunJournal:
         # The attempt is in the key, so a stale process cannot overwrite its successor's file.
         key = f"checkpoints/{run}/{self._lease.attempt}-{checkpoint.iteration}"
         store.put(key, checkpoint.dump())
-        self.flush(key)
-        if previous not in (None, key):
+        self._write(key)
+        if previous and previous != key:
             store.delete(previous)
+        self.flush()
 
-    def flush(self, checkpoint_key: str | None = None) -> None:
+    def flush(self) -> None:
+        self._write()
+        if self._progress:
+            self._show(self._progress)
+
+    def _write(self, checkpoint_key: str | None = None) -> None:
         runs = self._workspace.runs
         runs.advance(self._lease, self._iteration, self._measurements, checkpoint_key)
         if self._lines:
             runs.log(self._lease.run, *self._lines)
         self._measurements, self._lines, self._written_at = [], [], time.monotonic()
-        if self._progress:
-            self._show(self._progress)

@@ -7,14 +7,15 @@ from netbrew.schemas.runs import Plan, Setup, Stage
 from netbrew.storage.blobs import BlobStore
 from netbrew.storage.workspace import Workspace
 from netbrew.training.rewriting import BuiltPhase, build
-from netbrew.training.starting import find_start
+from netbrew.training.starting import Given
 
 
 def make_plan(workspace: Workspace, setup: Setup, dataset_id: str) -> Plan:
     store = workspace.store
     dataset = Dataset.open(store, dataset_id)
-    built = build(store, setup, dataset)
-    start = find_start(workspace, setup, built.train.graph, built.recipe, dataset)
+    given = Given(workspace, setup)
+    built = build(store, setup, dataset, given.layers())
+    start = given.fit_to(built.train.graph, built.recipe, dataset)
     return Plan(
         dataset=dataset_id,
         recipe=built.recipe,

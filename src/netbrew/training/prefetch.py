@@ -17,7 +17,7 @@ def prefetching(batch_of_pass: Callable[[int], Batch], first: int) -> Iterator[t
     def generate() -> Iterator[Batch]:
         try:
             yield from map(batch_of_pass, itertools.count(first))
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 (raised again below)
             failures.append(error)
 
     signature = tuple(tf.TensorSpec(array.shape, array.dtype) for array in batch_of_pass(first))

@@ -1,6 +1,6 @@
 """A setup's specs, rewritten for a dataset and checked by building their graphs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +14,16 @@ from netbrew.formats.caffe.mean import dump_mean, read_mean
 from netbrew.formats.caffe.reader import read_graph
 from netbrew.formats.caffe.rewrite import NET_FILE, SOLVER_FILE, RewrittenPhase, rewrite_net, rewrite_solver
 from netbrew.formats.caffe.solver import ignored_fields
+from netbrew.formats.caffe.weights import adapt_to_weights
 from netbrew.graph import Graph
 from netbrew.graph.passes import class_count, classifier
+from netbrew.graph.passes.labels import check_room_for_classes
 from netbrew.schemas.preprocessing import ImageFormat
 from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Feed, Setup
 from netbrew.storage.blobs import BlobStore
 from netbrew.training.specs import Specs, read_specs
+from netbrew.training.starting import Layers
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,14 @@ class Built:
     wants_gpu: bool
 
 
-def build(store: BlobStore, setup: Setup, dataset: Dataset) -> Built:
+def build(store: BlobStore, setup: Setup, dataset: Dataset, weights: Layers | None = None) -> Built:
+    """`weights` are those that will be loaded, which tell some dialects apart."""
     specs = read_specs(setup, lambda file: store.get(file.key))
     found = {name: setup.companions[name] for name in mean_files(specs.nets.spec) if name in setup.companions}
     means = {name: read_mean(store.get(file.key), file.name) for name, file in found.items()}
     facts = ImageFacts(dataset.typical_size, dataset.uniform_size, dataset.channels)
-    net = rewrite_net(specs.nets, specs.recipe(), facts, means)
+    nets = replace(specs.nets, spec=adapt_to_weights(specs.nets.spec, weights or {}))
+    net = rewrite_net(nets, specs.recipe(), facts, means)
     recipe = specs.recipe(len(dataset.train) / net.train.feed.batch_size)
     notes, warnings = _remarks_on_solver(specs, recipe)
     notes += [*specs.nets.notes, *net.notes]
@@ -59,6 +64,7 @@ def build(store: BlobStore, setup: Setup, dataset: Dataset) -> Built:
         shapes = {phase.feed.image_input: (steps.image.channels, *steps.input_size), phase.feed.label_input: ()}
         reading = read_graph(net.spec, phase.state, shapes=shapes, classes=classes)
         classifier(reading.graph, classes)
+        check_room_for_classes(reading.graph, phase.feed.label_input, classes)
         graphs.append(reading.graph)
         warnings += reading.warnings
     _check_shared(*graphs, Origin(net.spec.file))

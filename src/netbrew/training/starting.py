@@ -13,6 +13,57 @@ from netbrew.schemas.runs import Plan, Setup
 from netbrew.storage.workspace import Workspace
 from netbrew.training.checkpoints import Checkpoint, history_slots
 
+Layers = dict[str, list[Array]]
+"""Blobs by layer name, as a caffemodel lists them."""
+
+
+class Given:
+    """Weights that training is to start from, and the optimiser's state if it is to continue."""
+
+    def __init__(self, workspace: Workspace, setup: Setup) -> None:
+        self._workspace, self._setup, self._earlier = workspace, setup, Checkpoint({})
+        self._caffemodel: Layers = {}
+        self.source: str | None = None
+        if setup.snapshot_run:
+            key = workspace.runs.get(setup.snapshot_run).checkpoint_key
+            assert key
+            self.source, self._earlier = f"run {setup.snapshot_run}", Checkpoint.load(workspace.store.get(key))
+        elif setup.weights:
+            self.source, data = setup.weights.name, workspace.store.get(setup.weights.key)
+            if setup.weights_format == "netbrew":
+                self._earlier = Checkpoint(load_weights(data))
+            else:
+                self._caffemodel = read_caffemodel(data, self.source)
+
+    def layers(self, graph: Graph | None = None) -> Layers:
+        return self._caffemodel or _by_layer(self._earlier.weights, graph)
+
+    def fit_to(self, graph: Graph, recipe: Recipe, dataset: Dataset) -> "Start | None":
+        if not self.source:
+            return None
+        source, earlier = self.source, self._earlier
+        match = match_weights(graph, self.layers(graph), source)
+        if self._setup.snapshot_run:
+            self._check_continuation(self._setup.snapshot_run, recipe, dataset)
+        if state := self._setup.solverstate:
+            source, snapshot = state.name, read_solverstate(self._workspace.store.get(state.key), state.name)
+            earlier = Checkpoint({}, snapshot.history(graph, history_slots(recipe.type)), snapshot.iteration)
+        if earlier.iteration and earlier.iteration >= recipe.max_iter:
+            raise InputError(f"{source} is at iteration {earlier.iteration}; raise max_iter, now {recipe.max_iter}")
+        groups = {f"loaded from {source}": match.loaded, "fresh": match.fresh, f"unused in {source}": match.unused}
+        notes = [f"{title}: {', '.join(names) or 'no layer'}" for title, names in groups.items()]
+        return Start(replace(earlier, weights=match.weights, seconds=0, recent_losses=[]), source, notes)
+
+    def _check_continuation(self, run: str, recipe: Recipe, dataset: Dataset) -> None:
+        key = self._workspace.runs.get(run).plan_key
+        assert key
+        plan, afresh = self._workspace.load(Plan, key), "to start afresh from its weights, give its model as --weights"
+        if len({kind.replace("Nesterov", "SGD") for kind in (plan.recipe.type, recipe.type)}) > 1:
+            raise InputError(f"run {run} used {plan.recipe.type}, whose state {recipe.type} cannot use; {afresh}")
+        labels = Dataset.open(self._workspace.store, plan.dataset).labels
+        if labels != dataset.labels[: len(labels)]:
+            raise InputError(f"run {run} numbered its classes differently from this dataset; {afresh}")
+
 
 @dataclass(frozen=True)
 class Start:
@@ -21,50 +72,14 @@ class Start:
     notes: list[str]
 
 
-def find_start(workspace: Workspace, setup: Setup, graph: Graph, recipe: Recipe, dataset: Dataset) -> Start | None:
-    earlier = Checkpoint({})
-    if setup.snapshot_run:
-        source, earlier = f"run {setup.snapshot_run}", _last_state(workspace, setup.snapshot_run, recipe, dataset)
-        layers = _by_layer(earlier.weights, graph)
-    elif setup.weights:
-        source, data = setup.weights.name, workspace.store.get(setup.weights.key)
-        is_ours = setup.weights_format == "netbrew"
-        layers = _by_layer(load_weights(data), graph) if is_ours else read_caffemodel(data, source)
-    else:
-        return None
-    match = match_weights(graph, layers, source)
-    if setup.solverstate:
-        source = setup.solverstate.name
-        snapshot = read_solverstate(workspace.store.get(setup.solverstate.key), source)
-        earlier = Checkpoint({}, snapshot.history(graph, history_slots(recipe.type)), snapshot.iteration)
-    if earlier.iteration and earlier.iteration >= recipe.max_iter:
-        raise InputError(f"{source} is at iteration {earlier.iteration} already; raise max_iter, now {recipe.max_iter}")
-    groups = {f"loaded from {source}": match.loaded, "fresh": match.fresh, f"unused in {source}": match.unused}
-    notes = [f"{title}: {', '.join(names) or 'no layer'}" for title, names in groups.items()]
-    return Start(replace(earlier, weights=match.weights, seconds=0, recent_losses=[]), source, notes)
-
-
-def _last_state(workspace: Workspace, run_id: str, recipe: Recipe, dataset: Dataset) -> Checkpoint:
-    run = workspace.runs.get(run_id)
-    assert run.plan_key and run.checkpoint_key
-    plan = workspace.load(Plan, run.plan_key)
-    afresh = "to start afresh from its weights, give its model as --weights"
-    if len({kind.replace("Nesterov", "SGD") for kind in (plan.recipe.type, recipe.type)}) > 1:
-        raise InputError(f"run {run_id} used {plan.recipe.type}, whose state {recipe.type} cannot use; {afresh}")
-    labels = Dataset.open(workspace.store, plan.dataset).labels
-    if labels != dataset.labels[: len(labels)]:
-        raise InputError(f"run {run_id} numbered its classes differently from this dataset; {afresh}")
-    return Checkpoint.load(workspace.store.get(run.checkpoint_key))
-
-
-def _by_layer(weights: Weights, graph: Graph) -> dict[str, list[Array]]:
-    """Our weights as a caffemodel would list them, with a shared blob under each layer that uses it."""
+def _by_layer(weights: Weights, graph: Graph | None) -> Layers:
+    """Our weights as a caffemodel would list them, with a shared blob under each of the graph's layers that uses it."""
     blobs: dict[str, dict[int, Array]] = {}
     for name, array in weights.items():
         layer, _, index = name.rpartition("/")
         if layer:
             blobs.setdefault(layer, {})[int(index)] = array
-    for layer, parameters in graph.layers.items():
+    for layer, parameters in graph.layers.items() if graph else ():
         for position, parameter in enumerate(parameters):
             if parameter.name in weights:
                 blobs.setdefault(layer, {}).setdefault(position, weights[parameter.name])
