@@ -1,0 +1,186 @@
+"""An inherited Caffe model as a version of a project. Its label order stands, and images are read by Caffe's rules."""
+
+import io
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from netbrew.datasets.labels import read_labels
+from netbrew.errors import InputError, Origin, SpecError
+from netbrew.formats import FIRST_INPUT, read_spec
+from netbrew.formats.caffe.feeds import read_data_layer
+from netbrew.formats.caffe.mean import read_mean
+from netbrew.formats.caffe.net import DATA_LAYERS, read_net, select_layers, state_of
+from netbrew.formats.caffe.solver import as_written
+from netbrew.formats.caffe.weights import match_weights, read_caffemodel
+from netbrew.graph import Graph
+from netbrew.graph.passes import class_count, classifier, with_preprocessing
+from netbrew.models.inherited import File, Inherited, find_inherited
+from netbrew.models.storing import library_versions, store_model
+from netbrew.schemas.models import Lineage, Verdict
+from netbrew.schemas.preprocessing import ImageFormat, Preprocessing
+from netbrew.schemas.runs import StoredFile
+from netbrew.storage.projects import check_project_name
+from netbrew.storage.user_files import find_beside
+from netbrew.storage.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """Each takes the place of what the model's own files say."""
+
+    weights: str | None = None
+    labels: str | None = None
+    mean: str | None = None
+    scale: float | None = None
+    channels: Literal["rgb", "bgr"] = "bgr"
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+
+
+@dataclass
+class _Transform:
+    mean: np.ndarray | tuple[float, ...] = ()
+    scale: float = 1
+    size: tuple[int, int] | None = None
+
+
+def import_model(workspace: Workspace, spec: str, project: str, options: ImportOptions) -> dict[str, Any]:
+    check_project_name(project)
+    files = find_inherited(spec)
+    files.weights = File.read(options.weights) if options.weights else files.weights
+    files.labels = File.read(options.labels) if options.labels else files.labels
+    if not files.weights:
+        raise InputError("there are no weights; give the caffemodel as --weights", Origin(spec))
+    transform = _transform(files, options)
+
+    named = read_labels(files.labels.data, files.labels.name) if files.labels else None
+    shapes = options.shapes
+    if not shapes and isinstance(transform.mean, np.ndarray) and files.training_net is files.net:
+        shapes = _shape_by_mean(files.net, transform.mean)
+    classes = len(named) if named else None
+    layers = read_caffemodel(files.weights.data, files.weights.name)
+    reading = read_spec(files.net.data, files.net.name, phase="test", shapes=shapes, classes=classes, weights=layers)
+    outputs = class_count(reading.graph)
+    labels = named or tuple(map(str, range(outputs)))
+    graph = classifier(reading.graph, len(labels))
+    warnings = [*files.warnings, *reading.warnings]
+    if outputs > len(labels):
+        warnings.append(f"the net has {outputs} outputs for {len(labels)} labels, which name the first of them")
+
+    match = match_weights(graph, layers, files.weights.name)
+    if match.fresh:
+        cause = f"there are no weights for {', '.join(match.fresh)}; was this caffemodel saved from another net?"
+        raise SpecError(cause, Origin(files.weights.name))
+    if not all(np.isfinite(array).all() for array in match.weights.values()):
+        raise SpecError("some weights are not finite numbers; its training had diverged", Origin(files.weights.name))
+    mean_image = transform.mean if isinstance(transform.mean, np.ndarray) else None
+    preprocessing = _preprocessing(graph, transform, options, Origin(files.net.name))
+    with_preprocessing(graph, preprocessing, mean_image)
+
+    given = filter(None, (files.net, files.weights, files.labels, files.mean, files.training_net))
+    sources = {StoredFile(name=file.name, key=workspace.store.add("specs", file.data)): None for file in given}
+    lineage = Lineage(sources=tuple(sources), versions=library_versions())
+    card = store_model(workspace, graph, match.weights, labels, preprocessing, mean_image, lineage)
+    while not (version := workspace.versions.publish(project, card, {}, {}, verdict := _verdict(workspace, project))):
+        pass  # another version began to serve meanwhile
+    return {
+        "model": version.name,
+        "labels": list(labels),
+        "promoted": verdict.promoted,
+        "reason": verdict.reason,
+        "preprocessing": preprocessing.model_dump(mode="json"),
+        "unused": list(match.unused),
+        "warnings": warnings,
+    }
+
+
+def _verdict(workspace: Workspace, project: str) -> Verdict:
+    serving = workspace.versions.find(project)
+    if serving and serving.run_id:
+        reason = f"held back: {serving.name} was trained here; `netbrew models promote` replaces it"
+        return Verdict(promoted=False, reason=reason, against=serving.version)
+    return Verdict(promoted=True, reason="serving: imported", against=serving.version if serving else None)
+
+
+def _transform(files: Inherited, options: ImportOptions) -> _Transform:
+    """From the options, else from a data layer, else from a mean file that came with the model."""
+    transform, wants_mean_file = _Transform(size=files.image_size), True
+    net = files.training_net or files.net
+    spec = read_net(net.data, net.name)
+    feeding = [at for at in select_layers(spec, state_of(spec, "test")) if spec.message.layer[at].type in DATA_LAYERS]
+    if feeding and (layer := spec.message.layer[feeding[0]]).type != "Input":
+        stated = read_data_layer(layer, spec.origins[feeding[0]])
+        files.training_net, wants_mean_file = net, bool(stated.transform.mean_file)
+        means = tuple(map(as_written, stated.transform.mean_value))
+        transform = _Transform(means, as_written(stated.transform.scale), stated.size or files.image_size)
+        if wants_mean_file and not files.mean and not options.mean:
+            found = net is files.net and find_beside(net.name, stated.transform.mean_file, trusted=True)
+            if not found:
+                cause = f"the net was trained with the mean in {stated.transform.mean_file}; give it as --mean"
+                raise SpecError(cause, spec.origins[feeding[0]])
+            files.mean = File.read(found)
+
+    if options.mean and (values := _numbers(options.mean)):
+        transform.mean, files.mean = values, None
+    elif options.mean or (files.mean and wants_mean_file):
+        files.mean = File.read(options.mean) if options.mean else files.mean
+        assert files.mean
+        transform.mean = _mean_in(files.mean)
+    if options.scale is not None:
+        if not math.isfinite(options.scale) or not options.scale:
+            raise InputError(f"--scale is {options.scale}; it must be a finite number other than 0")
+        transform.scale = options.scale
+    return transform
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    parts = re.split(r"[,;\s]+", text.strip("[]() "))
+    return tuple(map(float, parts)) if all(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)", part) for part in parts) else ()
+
+
+def _mean_in(file: File) -> np.ndarray | tuple[float, ...]:
+    if not file.data.startswith(np.lib.format.MAGIC_PREFIX):
+        mean = read_mean(file.data, file.name)
+    else:
+        try:
+            mean = np.load(io.BytesIO(file.data), allow_pickle=False).astype(np.float32)
+        except (ValueError, EOFError, MemoryError) as error:
+            raise InputError(f"the array cannot be read: {error}", Origin(file.name)) from None
+        mean = mean[0] if mean.ndim == 4 and len(mean) == 1 else mean[None] if mean.ndim == 2 else mean
+        if mean.ndim not in (1, 3) or not np.isfinite(mean).all():
+            raise InputError(
+                "a mean needs finite values, by channel or as (channels, height, width)", Origin(file.name)
+            )
+    return tuple(mean.ravel().tolist()) if mean.size == len(mean) else mean
+
+
+def _shape_by_mean(net: File, mean: np.ndarray) -> dict[str, tuple[int, ...]]:
+    """A database layer states no size, but its mean has that of the images."""
+    crops = [layer.transform_param.crop_size for layer in read_net(net.data, net.name).message.layer]
+    return {FIRST_INPUT: (len(mean), *((max(crops),) * 2 if any(crops) else mean.shape[1:]))}
+
+
+def _preprocessing(graph: Graph, transform: _Transform, options: ImportOptions, net: Origin) -> Preprocessing:
+    sizes = [size for size in next(iter(graph.inputs.values())).shape[1:] if isinstance(size, int)]
+    if len(sizes) != 3:
+        raise SpecError("the net does not say its images' channels, height and width; give --input CxHxW", net)
+    (channels, *fed), mean = sizes, transform.mean
+    height, width = mean.shape[1:] if isinstance(mean, np.ndarray) else transform.size or fed
+    if len(mean) not in ((channels,) if isinstance(mean, np.ndarray) else (0, 1, channels)):
+        raise SpecError(f"the net takes {channels} channels, and the mean has {len(mean)}", net)
+    if height < fed[0] or width < fed[1]:
+        cause = f"the net takes {fed[0]}x{fed[1]}, more than the {height}x{width} of its mean or its images"
+        raise SpecError(f"{cause}; give the mean as one value for each channel", net)
+    values = () if isinstance(mean, np.ndarray) else mean
+    return Preprocessing(
+        image=ImageFormat(height=height, width=width, channels=channels, decoding="caffe"),
+        crop=None if [height, width] == fed else (fed[0], fed[1]),
+        channel_order=options.channels,
+        mean=values * channels if len(values) == 1 else values,
+        mean_image=isinstance(mean, np.ndarray),
+        scale=transform.scale,
+    )

@@ -1,0 +1,106 @@
+"""The files of a model that someone was left with: named one by one, or found in a DIGITS archive or a folder."""
+
+import io
+import json
+import posixpath
+import tarfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from natsort import natsorted
+
+from netbrew.datasets.archives import read_archive
+from netbrew.datasets.members import Gate
+from netbrew.datasets.settings import ingest_settings
+from netbrew.errors import InputError, Origin
+from netbrew.storage.user_files import MAX_BYTES, read_user_file
+
+_ENDINGS = (".prototxt", ".caffemodel", ".binaryproto", ".txt", "info.json")
+_PACKED = (b"PK\3\4", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    data: bytes
+
+    @classmethod
+    def read(cls, location: str) -> "File":
+        return cls(location, read_user_file(location))
+
+
+@dataclass
+class Inherited:
+    net: File
+    weights: File | None = None
+    labels: File | None = None
+    mean: File | None = None
+    training_net: File | None = None
+    """Its data layer says how the images were prepared, which a deploy net does not."""
+    image_size: tuple[int, int] | None = None
+    """Before any crop."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def find_inherited(spec: str) -> Inherited:
+    if Path(spec).is_dir():
+        paths = (path for path in Path(spec).iterdir() if path.is_file() and not path.name.startswith("."))
+        return _choose(spec, [File.read(str(path)) for path in paths if path.name.lower().endswith(_ENDINGS)])
+    file = File.read(spec)
+    if file.data.startswith(_PACKED) or file.data[257:262] == tarfile.POSIX_MAGIC[:5]:
+        return _choose(spec, _unpack(file))
+    return Inherited(file)
+
+
+def _unpack(archive: File) -> list[File]:
+    gate, files = Gate(Origin(archive.name), ingest_settings(), len(archive.data)), []
+    with read_archive(io.BytesIO(archive.data), gate) as members:
+        for member in members:
+            if member.name.lower().endswith(_ENDINGS):
+                if member.size + sum(len(file.data) for file in files) > MAX_BYTES:
+                    raise gate.refusal(f"its model files come to more than {MAX_BYTES // 2**30} GiB")
+                files.append(File(f"{archive.name}/{member.name}", member.read(member.size)))
+    return files
+
+
+def _choose(location: str, files: list[File]) -> Inherited:
+    def matching(fits: Callable[[str], bool]) -> list[File]:
+        return natsorted(
+            (file for file in files if fits(posixpath.basename(file.name).lower())), lambda file: file.name
+        )
+
+    def only(what: str, fits: Callable[[str], bool]) -> File | None:
+        found = matching(fits)
+        if len(found) > 1:
+            names = ", ".join(posixpath.basename(file.name) for file in found)
+            raise InputError(f"there are several {what} ({names}); name the files one by one", Origin(location))
+        return found[0] if found else None
+
+    net = only("deploy nets", lambda name: "deploy" in name and name.endswith(".prototxt"))
+    if not net:
+        raise InputError("there is no deploy.prototxt in it", Origin(location))
+    inherited = Inherited(
+        net,
+        weights=only("caffemodels", lambda name: name.endswith(".caffemodel")),
+        labels=only("label files", lambda name: name.endswith(("labels.txt", "synset_words.txt"))),
+        mean=only("mean files", lambda name: name.endswith(".binaryproto")),
+        training_net=only("training nets", lambda name: name.endswith(("train_val.prototxt", "train_test.prototxt"))),
+    )
+    if info := only("info files", lambda name: name == "info.json"):
+        _read_digits_info(info, inherited)
+    return inherited
+
+
+def _read_digits_info(file: File, inherited: Inherited) -> None:
+    try:
+        info = json.loads(file.data)
+        if size := info.get("image dimensions"):
+            inherited.image_size = int(size[0]), int(size[1])
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        raise InputError("this is not an info.json as DIGITS writes it", Origin(file.name)) from None
+    if (mode := info.get("image resize mode", "squash")) != "squash":
+        inherited.warnings.append(
+            f"DIGITS resized this model's images by `{mode}`, and netbrew stretches them: "
+            "answers can differ for images whose proportions are not the model's"
+        )
