@@ -1,0 +1,74 @@
+"""What the net is fed: order, crop, mirror, channel order, mean and scale."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from netbrew.schemas.preprocessing import ImageFormat, Preprocessing
+from netbrew.schemas.runs import Feed
+from netbrew.training.batches import Batches, indices_of_pass
+from netbrew.training.prefetch import prefetching
+from netbrew.training.transforms import net_inputs
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (7, 6, 9, 3), dtype=np.uint8)
+
+
+class Images(SimpleNamespace):
+    def __len__(self):
+        return len(self.targets)
+
+
+def batches_of(batch_size=3, seed=0, **steps):
+    preprocessing = Preprocessing(image=ImageFormat(height=6, width=9, channels=3), channel_order="bgr", **steps)
+    feed = Feed(image_input="data", label_input="label", batch_size=batch_size, preprocessing=preprocessing)
+    return Batches(Images(targets=np.arange(7), pixels=lambda _: PIXELS), feed, seed)
+
+
+def test_a_list_is_read_as_it_stands_and_wraps_within_a_batch():
+    assert [indices_of_pass(n, 3, 7, None).tolist() for n in range(3)] == [[0, 1, 2], [3, 4, 5], [6, 0, 1]]
+    assert indices_of_pass(1, 5, 2, None).tolist() == [1, 0, 1, 0, 1]
+
+
+def test_shuffling_gives_every_image_once_an_epoch_in_a_new_order():
+    epochs = np.concatenate([indices_of_pass(n, 15, 20, seed=4) for n in range(4)]).reshape(3, 20)
+    assert (np.sort(epochs) == np.arange(20)).all()
+    assert len({tuple(epoch) for epoch in epochs}) == 3
+    assert indices_of_pass(0, 15, 20, seed=5).tolist() != epochs[0, :15].tolist()
+
+
+def test_a_test_image_is_cropped_at_the_centre_rounding_down():
+    batches = batches_of(crop=(3, 4), mean=(1, 2, 3), scale=0.5)
+    fed = net_inputs(batches.feed, None, batches.for_testing(2, 5))
+    np.testing.assert_array_equal(fed["data"], (PIXELS[2:5, 1:4, 2:6, ::-1] - np.array([1, 2, 3])) * 0.5)
+    assert fed["label"].tolist() == [2, 3, 4]
+
+
+def test_the_mean_image_is_cropped_and_flipped_with_the_picture():
+    batches, mean = batches_of(200, crop=(4, 4), mirror=True, mean_image=True), np.float32(np.indices((3, 6, 9)).sum(0))
+    batch = _, labels, tops, lefts, flips = batches.for_training(0)
+    fed = net_inputs(batches.feed, mean, batch)["data"].numpy()
+
+    assert (set(tops), set(lefts), set(flips)) == (set(range(3)), set(range(6)), {False, True})
+    for image, label, top, left, flipped in zip(fed, labels, tops, lefts, flips, strict=True):
+        window = (PIXELS[int(label), ..., ::-1] - mean.transpose(1, 2, 0))[top : top + 4, left : left + 4]
+        np.testing.assert_array_equal(image, window[:, ::-1] if flipped else window)
+
+
+def test_random_choices_follow_from_the_seed_and_the_pass_alone():
+    def lefts(seed, number):
+        return batches_of(50, seed, crop=(4, 4)).for_training(number)[3].tolist()
+
+    assert lefts(1, 5) == lefts(1, 5)
+    assert lefts(1, 6) != lefts(1, 5) != lefts(2, 5)
+
+
+def test_a_failure_to_read_images_keeps_its_type():
+    def batch(number):
+        if number == 2:
+            raise ConnectionError("the store is away")
+        return (np.array([number]),)
+
+    with pytest.raises(ConnectionError), prefetching(batch, 0) as passes:
+        for _ in range(3):
+            passes.get_next()
