@@ -12,6 +12,7 @@ demo: $(INSTALLED)
 		--solver examples/shapes/solver.prototxt --out demo-out/model
 
 test: $(INSTALLED) services
+	$(BIN)/python -m compileall -q src flows tasks schemas deployments
 	$(BIN)/pytest
 
 test-quick: $(INSTALLED)

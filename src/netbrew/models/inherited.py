@@ -54,7 +54,8 @@ def find_inherited(spec: str) -> Inherited:
 
 
 def _unpack(archive: File) -> list[File]:
-    gate, files = Gate(Origin(archive.name), ingest_settings(), len(archive.data)), []
+    gate = Gate(Origin(archive.name), ingest_settings(), len(archive.data))
+    files: list[File] = []
     with read_archive(io.BytesIO(archive.data), gate) as members:
         for member in members:
             if member.name.lower().endswith(_ENDINGS):

@@ -40,7 +40,7 @@ class Model:
 
     def predict(self, paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> list[dict[str, Any]]:
         """For each image, in order: its `path`, its `label`, and `probabilities` in the order of `labels`."""
-        remaining = map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths)
+        remaining = (os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths))
         predictions = []
         while batch := list(itertools.islice(remaining, self.batch_size)):
             pixels = [load_image(read_user_file(path), self.card.preprocessing.image, path) for path in batch]

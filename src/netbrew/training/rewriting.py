@@ -67,7 +67,7 @@ def build(store: BlobStore, setup: Setup, dataset: Dataset, weights: Layers | No
         check_room_for_classes(reading.graph, phase.feed.label_input, classes)
         graphs.append(reading.graph)
         warnings += reading.warnings
-    _check_shared(*graphs, Origin(net.spec.file))
+    _check_shared(graphs[0], graphs[1], Origin(net.spec.file))
     if (outputs := class_count(graphs[1])) > classes:
         warnings.append(f"the net has {outputs} outputs for {classes} classes; the spare ones are never predicted")
 

@@ -17,7 +17,7 @@ def net_inputs(feed: Feed, mean_image: np.ndarray | None, batch: tuple[tf.Tensor
     if mean_image is not None:
         x -= mean_image.transpose(1, 2, 0)
     elif steps.mean:
-        x -= np.float32(steps.mean)
+        x -= np.array(steps.mean, np.float32)
     height, width = steps.input_size
     if height < image.height:
         x = tf.gather(x, top[:, None] + tf.range(height, dtype=tf.int64), axis=1, batch_dims=1)

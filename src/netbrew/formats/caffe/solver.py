@@ -98,4 +98,5 @@ def solver_message(recipe: Recipe) -> SolverParameter:
     """The recipe's keys that Caffe's solver has, less those at their defaults."""
     keys = recipe.model_dump(include=set(_SHARED_KEYS), exclude_defaults=True)
     keys.pop("test_iter", None)
-    return SolverParameter(**keys | {"lr_policy": recipe.lr_policy, "random_seed": recipe.random_seed})
+    keys.update(lr_policy=recipe.lr_policy, random_seed=recipe.random_seed)
+    return SolverParameter(**keys)
