@@ -92,7 +92,7 @@ def pack(path: Path, files: Iterable[tuple[str, bytes]]) -> Path:
 
 
 def photos(count: int) -> Files:
-    """JPEGs of 1024x768 and about 200 kB, with detail at every scale."""
+    """JPEGs of 1024x768 and about 130 kB, with detail at every scale."""
     rng = np.random.default_rng(0)
 
     def texture(side: int, strength: float) -> np.ndarray:

@@ -113,8 +113,9 @@ def test_files_of_one_group_stay_on_one_side_also_in_later_uploads(dataset_of):
     def scans(seed):
         return files(*(f"{label}/p{patient}_{seed}.png" for label in "ab" for patient in range(30)), seed=seed)
 
-    first = dataset_of(scans(0) | scans(1), group_by=r"^(p\d+)_")
-    grown = dataset_of(scans(2), base=first, test_share=0.5)
+    first = dataset_of(files(*(f"a/p{patient}_9.png" for patient in range(15)), seed=9))
+    second = dataset_of(scans(0) | scans(1), group_by=r"^(p\d+)_", base=first)
+    grown = dataset_of(scans(2), base=second, test_share=0.5)
 
     train, test = ({path[2:].split("_")[0] for path in paths(split)} for split in (grown.train, grown.test))
     assert test
@@ -148,6 +149,14 @@ def test_an_image_that_comes_again_counts_once_and_takes_its_newer_label(dataset
     assert len(grown.all) == 21
     assert labels_by_path(grown, grown.test)[moved] == "b"
     assert {"relabelled": 1, "known": 20, "duplicates": 0}.items() <= grown.summary().items()
+
+
+def test_a_training_image_does_not_become_a_test_image_later(dataset_of):
+    members = classes("a", "b")
+    grown = dataset_of(classes("a", seed=1), members, base=dataset_of(members, test_share=0))
+
+    assert (len(grown.train), len(grown.test)) == (9, 0)
+    assert "6 images were in the dataset already, on another side" in str(grown.summary()["warnings"])
 
 
 def test_a_near_copy_that_comes_later_joins_its_original(dataset_of):

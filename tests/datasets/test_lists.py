@@ -62,6 +62,24 @@ def test_numbers_in_a_csv_are_names(dataset_of):
     assert dataset_of(IMAGES | {"a.csv": b"1.png,2024\n2.png,10\n3.png,10.0\n"}).labels == ("10", "2024")
 
 
+@pytest.mark.parametrize(
+    ("table", "warning"),
+    [(b"1.png,cat\n2.png,Cat.\n", "punctuation: 'Cat.', 'cat'"), (b"1.png,1\n2.png,2\n3.png,2?\n", "because of '2?'")],
+)
+def test_labels_that_look_mistyped_are_warned_of(dataset_of, table, warning):
+    assert warning in " ".join(dataset_of(IMAGES | {"a.csv": table}).summary()["warnings"])
+
+
+def test_the_same_list_in_two_forms_counts_once(dataset_of):
+    assert len(dataset_of(IMAGES | {"a.csv": b"1.png,a\n2.png,b\n", "a.tsv": b"1.png\ta\n2.png\tb\n"}).all) == 2
+
+
+@pytest.mark.parametrize("table", [b"", b"path,label\n", b"path,label\n1.png,\n", b"other.png,cat\n"])
+def test_a_table_that_labels_nothing_does_not_make_its_folder_a_class(source_of, table):
+    with pytest.raises(DataError, match="a.csv: no line here"):
+        source_of(IMAGES | {"a.csv": table})
+
+
 def test_images_that_are_missing_or_not_listed_are_named(dataset_of):
     members = classes("x", each=5) | {"a.txt": b"gone.png 0\n0-0.png 0\n0-1.png 1\n0-2.png 0\n0-3.png 1\n"}
     assert skipped(dataset_of(members)) == {
@@ -90,6 +108,7 @@ def test_a_table_about_something_else_does_not_replace_class_folders(dataset_of,
         (b"1.png\n2.png 0\n", 1, "has only '1.png'"),
         (b"1.png 0\n2.png -1\n", 2, "not one class index"),
         (b"1.png 0 1\n", 1, "not one class index"),
+        (b"1.png,0\n2.png,#N/A\n", 2, "missing value"),
         (b"1.png,a\n2.png,b,c\n", 2, "too many columns"),
         (b"1.png,a\n2.png,\xd6l\n", 2, "not UTF-8"),
         ("1.png,a\n".encode("utf-16"), 1, "not UTF-8"),

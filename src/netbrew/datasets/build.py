@@ -72,6 +72,7 @@ class _Draft:
     def add(self, upload: Upload, sides_from: Dataset | None = None) -> None:
         self.uploads.append(upload)
         self.warnings = []
+        old_pattern = self._pattern()
         new = self._samples_of(upload)
         images = stored.gather([source.images for source in self.sources], new)
         unknown = ~self._relabel(new, images["digest"])
@@ -80,10 +81,10 @@ class _Draft:
             places = _find(images["digest"], sides_from.images["digest"])
             is_open = (new["side"] == Side.OPEN) & (places >= 0)
             new["side"][is_open] = sides_from.samples["side"][places[is_open]]
-        self._group(new)
 
         known_families = self.samples["family"]
         self.samples, self.images = np.concatenate([self.samples, new]), np.concatenate([self.images, images])
+        self._group(self.samples[len(known_families) if self._pattern() == old_pattern else 0 :])
         sketches = stored.gather([source.sketches for source in self.sources], self.samples)
         self.samples["family"] = copies.families(self.images["look"], sketches, known_families)
         if len(too_alike := splitting.assign_sides(self.samples, self.images, upload.test_share)):
@@ -158,17 +159,26 @@ class _Draft:
         offered = firsts * len(self.labels) + new["label"]
         changed = again[~np.isin(places[again] * len(self.labels) + self.samples["label"][again], offered)]
         self.samples["label"][changed] = new["label"][places[changed]]
+        asked, kept = new["side"][places[again]], self.samples["side"][again]
+        crossing = (asked != Side.OPEN) & ~np.isin(places[again] * len(Side) + kept, firsts * len(Side) + new["side"])
+        if crossing.any():
+            images = findings.counted(int(crossing.sum()), "image was", "images were")
+            self.warnings.append(
+                f"{images} in the dataset already, on another side than the last upload's, and stayed."
+            )
         self.known, self.relabelled = int(is_known[firsts].sum()), len(changed)
         return np.asarray(is_known[firsts])
 
-    def _group(self, new: Array) -> None:
+    def _pattern(self) -> str | None:
         """The newest pattern holds, so that later uploads need not repeat it."""
-        pattern = next(filter(None, (source.manifest.group_by for source in reversed(self.sources))), None)
-        if pattern and len(new):
-            paths = (self.sources[source].paths[row] for source, row in new[["source", "row"]].tolist())
-            new["group"] = splitting.groups_of(paths, pattern)
-            if unmatched := np.count_nonzero(new["group"] == 0):
-                self.warnings.append(f"The group pattern finds nothing in {unmatched:,} of {len(new):,} names.")
+        return next(filter(None, (source.manifest.group_by for source in reversed(self.sources))), None)
+
+    def _group(self, samples: Array) -> None:
+        if (pattern := self._pattern()) and len(samples):
+            paths = (self.sources[source].paths[row] for source, row in samples[["source", "row"]].tolist())
+            samples["group"] = splitting.groups_of(paths, pattern)
+            if unmatched := np.count_nonzero(samples["group"] == 0):
+                self.warnings.append(f"The group pattern finds nothing in {unmatched:,} of {len(samples):,} names.")
 
     def _check_test_classes(self, tested: Array) -> None:
         unseen = tested[~np.isin(tested["label"], self.samples["label"][self.samples["side"] == Side.TRAIN])]

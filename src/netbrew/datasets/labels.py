@@ -21,7 +21,7 @@ def text_lines(data: bytes, origin: Origin) -> list[str]:
         line = data.count(b"\n", 0, error.start) + 1
         raise DataError("the text is not UTF-8; save it as UTF-8", Origin(origin.file, line)) from error
     if "\0" in text:
-        raise DataError("the text is not UTF-8; save it as UTF-8", origin)
+        raise DataError("the text has NUL characters, as UTF-16 does; save it as UTF-8", origin)
     return re.split(r"\r*\n|\r", unicodedata.normalize("NFC", text))
 
 

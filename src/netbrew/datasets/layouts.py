@@ -3,7 +3,7 @@
 from netbrew.datasets.databases import label_by_datum
 from netbrew.datasets.folders import label_by_folder
 from netbrew.datasets.labelling import Labelling
-from netbrew.datasets.lists import label_by_list
+from netbrew.datasets.lists import check_no_list_was_meant, label_by_list
 from netbrew.datasets.records import Side
 from netbrew.datasets.spool import Spool
 
@@ -27,6 +27,8 @@ def _label_files(spool: Spool) -> Labelling:
         by_folder.warnings.append(f"The {by_list.layout} names few of the images, so the class folders were used.")
     elif by_list:
         return by_list
+    if not has_class_folders:
+        check_no_list_was_meant(spool)
     if not by_folder.entries:
         raise spool.gate.refusal(
             "it has no class folders, and no list that names its images; "

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, partial
 
@@ -17,6 +18,7 @@ from netbrew.errors import DataError, Origin
 from netbrew.schemas.dataset import Skipped
 
 _LIST_NAME = re.compile(r"\.(?:txt|csv|tsv|lst|list)$", re.IGNORECASE)
+_SURELY_A_LIST = re.compile(r"(?:\.(?:csv|tsv|lst|list)|(?:train|training|list)\.txt)$", re.IGNORECASE)
 _NUMBER = re.compile(r"([0-9]{1,18})(?:\.0+)?")  # a spreadsheet may write 3 as 3.0
 _BYTES_TO_JUDGE_BY = 32 * 2**10
 
@@ -45,7 +47,17 @@ def label_by_list(spool: Spool, images: Sequence[tuple[int, str]], *, has_class_
         _add_rows(spool, result, entry, form, sides[entry], finder)
     result.consulted.update(forms)
     _read_numbers(spool, result, forms)
+    _warn_of_misspellings(result)
     return result
+
+
+def check_no_list_was_meant(spool: Spool) -> None:
+    """A single folder beside a list that cannot be used is a broken list, and not a class."""
+    for entry in sorted(spool.others, key=spool.names.__getitem__):
+        if _SURELY_A_LIST.search(spool.names[entry]):
+            raise DataError(
+                "no line here gives the path of an image that is there, and a label", spool.origin_of(entry)
+            )
 
 
 def _detect(spool: Spool, entry: int, finder: ImageFinder) -> Form | None:
@@ -58,6 +70,7 @@ def _detect(spool: Spool, entry: int, finder: ImageFinder) -> Form | None:
 def _add_rows(spool: Spool, result: Labelling, entry: int, form: Form, list_side: Side, finder: ImageFinder) -> None:
     origin, name = spool.origin_of(entry), spool.names[entry]
     side_of_folder = cache(side_along)
+    in_other_lists = set(zip(result.entries, result.labels, result.sides, strict=True))
     for row in read_rows(text_lines(spool.read(entry), origin), form, origin):
         spool.gate.count(entries=1)
         side = row.side or list_side
@@ -73,7 +86,8 @@ def _add_rows(spool: Spool, result: Labelling, entry: int, form: Form, list_side
             continue
         folders = spool.names[found[0]].split("/")[:-1]
         side = side or side_of_folder("/".join(folder for folder in folders if folder != row.label))
-        result.add(found[0], row.label, side)
+        if (found[0], row.label, side) not in in_other_lists:
+            result.add(found[0], row.label, side)
 
 
 def _read_numbers(spool: Spool, result: Labelling, forms: dict[int, Form]) -> None:
@@ -87,6 +101,14 @@ def _read_numbers(spool: Spool, result: Labelling, forms: dict[int, Form]) -> No
         result.labels = [numbers[label] for label in result.labels]
         if is_caffe_list or label_file(spool, folder, result.consulted) is not None:
             name_numbers(spool, result, beside=folder)
-    elif is_caffe_list:
+    elif is_caffe_list or 2 * len(numbers) >= len(set(result.labels)):
         words = some(sorted(set(result.labels) - set(numbers)))
-        result.warnings.append(f"The labels were taken as names and not as indices, because of {words}.")
+        result.warnings.append(f"Some labels are numbers, but all were taken as names because of {words}.")
+
+
+def _warn_of_misspellings(result: Labelling) -> None:
+    spellings = defaultdict(list)
+    for label in sorted(set(result.labels)):
+        spellings[re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", label).casefold())].append(label)
+    if alike := [label for letters, labels in spellings.items() if letters and len(labels) > 1 for label in labels]:
+        result.warnings.append(f"These are separate classes, but differ only in case or punctuation: {some(alike, 6)}.")

@@ -20,6 +20,7 @@ _LABEL_TITLES = [
     for suffix in ("names?", "", "(?:id|index|idx)")
     for word in ("labels?", "class(?:es)?", "category", "target", "species|breed|diagnosis")
 ]
+_NO_VALUE = re.compile(r"NaN|#?N/A|NULL|#[A-Z/0]+[!?]")
 _SIDE_TITLE = re.compile(r"(?:data[\W_]*)?(?:split|set)|subset|side|usage|partition|phase", re.IGNORECASE)
 
 
@@ -82,6 +83,8 @@ def read_rows(lines: list[str], form: Form, origin: Origin) -> Iterator[Row]:
             here = Origin(origin.file, line)
             if not path or not label:
                 raise DataError(f"a path and a label are needed, and this line has only {path or label!r}", here)
+            if _NO_VALUE.fullmatch(label):
+                raise DataError(f"{label!r} stands for a missing value; give a label or remove the line", here)
             if any(cells[form.width :]):
                 raise DataError(f"the line has too many columns; put quotes around text with {form.separator!r}", here)
             if form.is_caffe_list and re.fullmatch(r"-\d+|[-\d.]+(?:\s+[-\d.]+)+|\d+\.\d*[1-9]\d*", label):
@@ -112,8 +115,7 @@ def _form(separator: str, records: list[tuple[int, list[str]]], path_column: int
     while first and any(IMAGE_NAME.search(cell) for cell in records[first - 1][1][path_column : path_column + 1]):
         first -= 1
     body = [cells for _, cells in records[first:]]
-    above = records[first - 1][1] if first else []
-    titles = above if sum(map(bool, above)) > 1 or any(t.fullmatch(c) for t in _LABEL_TITLES for c in above) else []
+    titles = _titles([cells for _, cells in records[:first]])
     width = max(len(titles), len(body[0]), 2)
     others = [
         column
@@ -129,3 +131,11 @@ def _form(separator: str, records: list[tuple[int, list[str]]], path_column: int
     if guessed and len(remaining := [column for column in titled or others if column != side_column]) == 1:
         label_column = remaining[0]
     return Form(separator, records[first][0], path_column, label_column, side_column, width, guessed and bool(titles))
+
+
+def _titles(above: list[list[str]]) -> list[str]:
+    """The nearest row that speaks of labels, or else the last, unless that is a heading in a single cell."""
+    for cells in reversed(above):
+        if any(title.fullmatch(cell) for title in _LABEL_TITLES for cell in cells):
+            return cells
+    return above[-1] if above and sum(map(bool, above[-1])) > 1 else []
