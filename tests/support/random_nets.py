@@ -19,6 +19,8 @@ class RandomNet:
     shapes: dict
     """Of every blob."""
     types: set
+    viewed: set
+    """The blobs that share memory with a Flatten's or Reshape's top, so that later work in place may change them."""
 
 
 def random_net(seed):
@@ -32,6 +34,7 @@ def random_net(seed):
         {"data": maker.normal(maker.input_shape)},
         maker.shapes,
         {layer.type for layer in maker.net.layer},
+        {layer.bottom[0] for layer in maker.net.layer if layer.type in ("Flatten", "Reshape")},
     )
 
 

@@ -63,18 +63,18 @@ def rewritten_in_caffe(cases, python=CAFFE_PYTHON):
 
 
 def compare_with_caffe(seeds, python=CAFFE_PYTHON):
-    """For each seed and runtime, how far the results of that random net are from real Caffe's for the original files."""
+    """For each seed and runtime, how far a random net's results are from real Caffe's for the original files."""
     nets = [random_net(seed) for seed in seeds]
-    truths = run_in_caffe(python, [Pass(net.prototxt, net.caffemodel, net.inputs, list(net.shapes)) for net in nets])
+    passes = [Pass(net.prototxt, net.caffemodel, net.inputs, sorted(net.shapes.keys() - net.viewed)) for net in nets]
+    truths = run_in_caffe(python, passes)
     cases = [(*read_files(net), net.inputs) for net in nets]
     differences = {}
     for seed, case, truth, rewritten in zip(seeds, cases, truths, rewritten_in_caffe(cases, python), strict=True):
         graph, weights, inputs = case
         expected = {name: truth[name] for name in graph.outputs}
+        opened = replace(graph, outputs={name: graph.tensors[name] for name in truth})
         differences[seed] = {
-            "netbrew, every blob": difference(
-                in_netbrew(replace(graph, outputs=graph.tensors), weights, inputs), truth
-            ),
+            "netbrew, inner blobs": difference(in_netbrew(opened, weights, inputs), truth),
             "Keras": difference(in_keras(*case), expected),
             "ONNX Runtime": difference(in_onnx_runtime(*case), expected),
             "rewritten, in Caffe": difference(rewritten, expected),

@@ -89,7 +89,7 @@ class Reference:
     def check(self, runtime: str, found: list[tuple[Value, Array]]) -> Check:
         """Raises for the first tensor, in the net's order, that is off."""
         order = {value: at for at, value in enumerate(self.graph.producers)}
-        outputs, differences, shares = set(self.graph.outputs.values()), [], {}
+        outputs, differences, shares = set(self.graph.outputs.values()), [], dict[Value, float]()
         for value, array in sorted(found, key=lambda pair: order.get(pair[0], -1)):
             if value in self._unsteady:
                 continue

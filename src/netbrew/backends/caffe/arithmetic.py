@@ -55,9 +55,9 @@ def softmax(raiser: Raiser, op: ops.Softmax, x: Term) -> None:
 @rule(ops.Affine, "Power")
 def affine(raiser: Raiser, op: ops.Affine, x: Term) -> None:
     if isinstance(x.op, ops.Log) and not op.shift and abs(op.scale) > 1 / 80:
-        logarithm(raiser, x.op, *x.inputs, base=exp(1 / op.scale))
+        logarithm(raiser, x.op, x.inputs[0], base=exp(1 / op.scale))
     elif isinstance(x.op, ops.Reduce) and not op.shift:
-        reduction(raiser, x.op, *x.inputs, coefficient=op.scale)
+        reduction(raiser, x.op, x.inputs[0], coefficient=op.scale)
     elif isinstance(x.op, ops.Random):
         random(raiser, x.op, op.scale, op.shift)
     else:

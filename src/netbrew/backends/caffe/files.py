@@ -11,7 +11,7 @@ from google.protobuf import text_format
 from netbrew.backends.caffe.raising import Blob, Layer, Raiser
 from netbrew.backends.caffe.wiring import connect
 from netbrew.errors import Origin, SpecError
-from netbrew.graph import Graph, Parameter, Size, Symbol, Value, Weights
+from netbrew.graph import Graph, Parameter, Size, Symbol, Value, Weights, ops
 from netbrew.schemas import caffe_pb2 as pb
 
 _LARGEST_FILE = 2**31 - 1
@@ -74,13 +74,14 @@ def _state_loss_weights(layer: Layer, loss_weights: dict[Value, float]) -> None:
         layer.message.loss_weight[:] = weights
 
 
-def _state_params(layer: Layer, uses: Counter[object]) -> None:
+def _state_params(layer: Layer, uses: Counter[Parameter | ops.Constant]) -> None:
     specs = []
     for blob in layer.blobs:
         source, spec = blob.source, pb.ParamSpec()
         # BatchNorm refuses any other rate for its statistics, and sets this one where there is no `param`.
-        is_learned = isinstance(source, Parameter) and not source.is_state and layer.message.type != "BatchNorm"
-        rates = (source.lr_mult, source.decay_mult) if is_learned and isinstance(source, Parameter) else (0, 0)
+        rates = (0.0, 0.0)
+        if isinstance(source, Parameter) and not source.is_state and layer.message.type != "BatchNorm":
+            rates = (source.lr_mult, source.decay_mult)
         if rates != (1, 1):
             spec.lr_mult, spec.decay_mult = rates
         if isinstance(source, Parameter) and uses[source] > 1:
@@ -97,7 +98,7 @@ def _drop_defaults(layer: pb.LayerParameter) -> None:
         if group.name.endswith("_param"):
             for field, value in settings.ListFields():
                 is_default = not field.is_repeated and not field.message_type and value == field.default_value
-                if is_default and f"{group.message_type.name}.{field.name}" not in _STATED_ANYWAY:
+                if is_default and f"{settings.DESCRIPTOR.name}.{field.name}" not in _STATED_ANYWAY:
                     settings.ClearField(field.name)
             if not settings.ListFields():
                 layer.ClearField(group.name)
