@@ -20,11 +20,14 @@ NETS = [(file, state) for file, states in RECORDS.items() for state in states]
 
 @needs_reference
 @pytest.mark.parametrize(("file", "state"), NETS)
-def test_shapes_are_caffes(file, state):
+def test_shapes_are_caffes(file, state, plugin):
     record, data = RECORDS[file][state], (ZOO / file).read_bytes()
     spec = net_of(parse(data, file, pb.SolverParameter), "net_param") if is_solver(data, file) else read_net(data, file)
     phase, *stages = state.split(":")
     shapes = {name: tuple(shape[1:]) for name, shape in record["inputs"].items()}
+    for layer in spec.message.layer:
+        if layer.type == "DummyData":  # as when the shapes were recorded
+            layer.type = "Input"
 
     graph = read_graph(spec, pb.NetState(phase=phase, stage=stages), shapes=shapes).graph
 

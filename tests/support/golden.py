@@ -77,3 +77,15 @@ def random_weights(graph, seed=0):
             random.uniform(1, 2, p.shape) if p.is_state else random.normal(0, 0.5, p.shape), p.type.dtype
         )
     return weights
+
+
+def conv(settings, bottom="x", top="y", more="", kind="Convolution"):
+    return layer(kind, bottom, top, f"convolution_param {{ {settings} }} {more}")
+
+
+def dense(settings, bottom="x", top="y", more=""):
+    return layer("InnerProduct", bottom, top, f"inner_product_param {{ {settings} }} {more}")
+
+
+def pool(settings, bottom="x", top="y"):
+    return layer("Pooling", bottom, top, f"pooling_param {{ {settings} }}")

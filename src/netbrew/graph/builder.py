@@ -4,13 +4,14 @@ from math import prod
 
 from netbrew.errors import Origin, SpecError
 from netbrew.graph.model import Graph, Head, Loss, Node, Parameter, Value
-from netbrew.graph.ops import Op
+from netbrew.graph.ops import Constant, Op
 from netbrew.graph.types import ShapeError, Symbol, TensorType
 
 MAX_AXES = 8
 MAX_ELEMENTS = 2**31 - 1
 MAX_PARAMETERS = 10**9
 MAX_NODES = 100_000
+MAX_CONSTANT_VALUES = 4_000_000
 
 
 class GraphBuilder:
@@ -30,6 +31,7 @@ class GraphBuilder:
         self.tensors: dict[str, Value] = {}
         self.layers: dict[str, tuple[Parameter, ...]] = {}
         self._parameter_count = 0
+        self._constant_count = 0
 
     def input(self, name: str, tensor: TensorType, origin: Origin) -> Value:
         self.check_size(tensor, origin)
@@ -54,6 +56,9 @@ class GraphBuilder:
     def add_node(self, op: Op, *inputs: Value, origin: Origin) -> Node:
         if len(self.nodes) >= MAX_NODES:
             raise SpecError(f"the net has more than the limit of {MAX_NODES:,} operations", origin)
+        self._constant_count += len(op.values) if isinstance(op, Constant) else 0
+        if self._constant_count > MAX_CONSTANT_VALUES:
+            raise SpecError(f"the net has more than the limit of {MAX_CONSTANT_VALUES:,} constants", origin)
         if len({value.type.dtype for value in inputs}) > 1:
             raise SpecError("cannot mix float32 with float64", origin)
         try:

@@ -10,6 +10,10 @@ class ShapeError(Exception):
     """An operator cannot take its inputs. The builder adds the file and the line."""
 
 
+class UnknownSizeError(ShapeError):
+    """The work cannot be done until a size is known."""
+
+
 @dataclass(frozen=True)
 class Symbol:
     """A size that is chosen at run time and is the same all over the graph, or a multiple of one."""
@@ -63,8 +67,10 @@ def show(shape: Sequence[Size]) -> str:
 
 def known(size: Size) -> int:
     """The size as a number, where nothing else will do."""
-    if not isinstance(size, int):
-        raise ShapeError(f"needs a fixed size in the place of {show([size])}")
+    if size is None:
+        raise UnknownSizeError("needs a size that depends on the data")
+    if isinstance(size, Symbol):
+        raise ShapeError(f"needs a fixed size in the place of {size}")
     return size
 
 

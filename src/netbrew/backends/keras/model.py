@@ -18,9 +18,6 @@ from netbrew.errors import SpecError
 from netbrew.graph import Array, Graph, Node, Parameter, Value, Weights, ops
 from netbrew.graph.passes import prune
 
-# Keras names each of its operations after the class, as in `get_item_2`, and refuses a layer of the same name.
-_OPERATION_NAMES = {kind.__name__.lower() for kind in keras.Operation.__subclasses__()}
-
 
 def to_keras(graph: Graph, weights: Weights) -> keras.Model:
     """A model of the graph's outputs, in the source's axis order. Several inputs or outputs are a dict, by name."""
@@ -44,11 +41,18 @@ def _legal(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]", "_", name).lstrip("_-")
 
 
+def _operation_names(base: type = keras.Operation) -> set[str]:
+    """Keras names each operation after its class, as in `get_item_2`, and refuses a layer of the same name."""
+    kinds: set[type] = set(base.__subclasses__())
+    return {base.__name__.lower()}.union(*map(_operation_names, kinds - {keras.Layer}))
+
+
 class _KerasEmitter(Emitter):
     def __init__(self, graph: Graph, weights: Weights) -> None:
         super().__init__(graph)
         self._weights = weights
         self._taken: set[str] = set()
+        self._reserved = _operation_names()
         self._layers: dict[Hashable, keras.Layer] = {}
         self.inputs = {}
         for name, value in graph.inputs.items():
@@ -59,7 +63,7 @@ class _KerasEmitter(Emitter):
     def name(self, wanted: str | None) -> str:
         """The source's name as nearly as Keras allows: unique, and without `/`."""
         name = base = _legal(wanted or "") or "unnamed"
-        while name in self._taken or re.sub(r"_\d+$|_", "", name) in _OPERATION_NAMES:
+        while name in self._taken or re.sub(r"_\d+$|_", "", name) in self._reserved:
             name = f"{base}.{len(self._taken)}" if name == base else f"{name}_"
         self._taken.add(name)
         return name

@@ -8,13 +8,19 @@ from netbrew.graph import ShapeError, Value
 
 
 @dataclass
+class _Memory:
+    """What a blob shares with the tops of its Split, Flatten and Reshape layers."""
+
+    last_write: tuple[Value, Layer] | None = None
+
+
+@dataclass
 class _Blob:
     value: Value
     maker: str | None
-    memory: list[str]
-    """The names of all blobs that share it; they hold this same list."""
+    memory: _Memory
+    seen_write: tuple[Value, Layer] | None
     readers: int = 0
-    is_output: bool = True
 
 
 class Blobs:
@@ -29,36 +35,35 @@ class Blobs:
 
     def outputs(self) -> dict[str, Value]:
         """The blobs that no layer reads."""
-        return {name: blob.value for name, blob in self._blobs.items() if blob.is_output}
+        return {name: self._current(name) for name, blob in self._blobs.items() if not blob.readers}
 
     def read(self, name: str) -> Value:
         if name not in self._blobs:
             hint = did_you_mean(name, list(self._blobs)[-1000:])
-            raise ShapeError(f'the bottom "{name}" is not a top of any layer above it in this phase{hint}')
-        blob = self._blobs[name]
-        blob.readers += 1
-        blob.is_output = False
-        return blob.value
+            raise ShapeError(f'the bottom "{name}" is not a top of any layer above it{hint}')
+        self._blobs[name].readers += 1
+        return self._current(name)
 
     def create(self, name: str, value: Value, maker: str | None, view_of: str | None = None) -> None:
         if name in self._blobs:
-            cause = f'the top "{name}" is already produced by {self._blobs[name].maker}: rename one of them'
-            raise ShapeError(cause)
-        memory = [] if view_of is None else self._blobs[view_of].memory
-        memory.append(name)
-        self._blobs[name] = _Blob(value, maker, memory)
+            raise ShapeError(f'the top "{name}" is already produced by {self._blobs[name].maker}: rename one of them')
+        memory = _Memory() if view_of is None else self._blobs[view_of].memory
+        self._blobs[name] = _Blob(value, maker, memory, memory.last_write)
 
     def overwrite(self, name: str, value: Value, layer: Layer) -> None:
         """Work in place."""
         old = self._blobs[name]
         if old.readers > 1:
             raise ShapeError(f'cannot work in place on "{name}", which is also read above: give the top a new name')
-        self._blobs[name] = _Blob(value, layer.origin.name, old.memory)
-        if value is old.value:
-            return
-        if value.shape != old.value.shape:
-            old.memory.remove(name)
-            self._blobs[name].memory = [name]
-            return
-        for other in (self._blobs[view] for view in old.memory if view != name):
-            other.value = layer.reshape(value, other.value.shape)
+        memory = old.memory if value.shape == old.value.shape else _Memory()
+        if value is not old.value:
+            memory.last_write = (value, layer)
+        self._blobs[name] = _Blob(value, layer.origin.name, memory, memory.last_write)
+
+    def _current(self, name: str) -> Value:
+        blob = self._blobs[name]
+        if (write := blob.memory.last_write) and write is not blob.seen_write:
+            value, writer = write
+            writer.warn(f'works in place on memory that "{name}" shares, and so changes that too, as in Caffe')
+            blob.value, blob.seen_write = writer.reshape(value, blob.value.shape), write
+        return blob.value

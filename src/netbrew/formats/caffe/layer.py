@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeVar
 from netbrew.errors import Origin
 from netbrew.formats.caffe.parameters import Parameters
 from netbrew.graph import GraphBuilder, Head, Op, Parameter, Shape, ShapeError, Size, TensorType, Value, ops
-from netbrew.graph.types import agree, known, product, show
+from netbrew.graph.types import UnknownSizeError, agree, known, product, show
 from netbrew.schemas import caffe_pb2 as pb
 
 MANY = 10**6
@@ -88,12 +88,8 @@ class Layer:
         start = [*same, False].index(False)
         sizes = tuple(size if isinstance(size, int) else -1 for size in shape[start:])
         if sizes.count(-1) > 1:
-            raise UnknownSizeError
+            raise UnknownSizeError(f"cannot reshape {x.type} to {show(shape)}")
         return self.add(ops.Reshape(start, x.rank, sizes), x)
-
-
-class UnknownSizeError(Exception):
-    """A layer cannot be lowered until the size of the net's input is known."""
 
 
 Lowering: TypeAlias = Callable[..., Value | Sequence[Value]]
@@ -135,10 +131,3 @@ def register(
 def require(condition: object, otherwise: str) -> None:
     if not condition:
         raise ShapeError(otherwise)
-
-
-def number(size: Size) -> int:
-    """The size as a number, where a layer cannot do without."""
-    if size is None:
-        raise UnknownSizeError
-    return known(size)

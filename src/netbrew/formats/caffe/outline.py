@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from netbrew.errors import Origin, SpecError
 
 MAX_NESTING = 16
+MAX_FIELDS = 250_000
 
 _TOKEN = re.compile(r"""\#.*|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|[\w.+-]+|[\n{}<>\[\]]""")
 
@@ -38,7 +39,7 @@ def outline(text: str, file: str) -> Field:
     blocks = [Field("", 0, 0)]
     lists: list[str | None] = [None]  # for each open block, the field whose list is open in it
     named: Field | None = None  # a field that still waits for its value
-    line = 1
+    line, count = 1, 0
     for match in _TOKEN.finditer(text):
         token = match.group()
         if token == "\n":
@@ -60,6 +61,9 @@ def outline(text: str, file: str) -> Field:
         else:
             current, named = named or Field(lists[-1] or "", line, match.start()), None
             current.text = token
+            count += 1
+            if count > MAX_FIELDS:
+                raise SpecError(f"a prototxt may have at most {MAX_FIELDS:,} fields", Origin(file, line))
             blocks[-1].children.setdefault(current.name, []).append(current)
             if token in "{<":
                 blocks.append(current)

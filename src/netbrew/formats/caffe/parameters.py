@@ -69,6 +69,10 @@ class Parameters:
 
 def _given(layer: pb.LayerParameter, index: int, shape: tuple[int, ...]) -> Initializer:
     """The values that the prototxt itself holds."""
-    if index >= len(layer.blobs) or not fits((values := blob_array(layer.blobs[index])).shape, shape):
+    try:
+        values = blob_array(layer.blobs[index]) if index < len(layer.blobs) else None
+    except SpecError as error:
+        raise ShapeError(error.cause) from error
+    if values is None or not fits(values.shape, shape):
         raise ShapeError(f"the layer has blobs written into it, but not one of {show(shape)} at position {index}")
     return Fixed(tuple(values.ravel().tolist()))

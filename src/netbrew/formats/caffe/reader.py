@@ -7,12 +7,13 @@ from types import MappingProxyType
 from netbrew.errors import Origin, SpecError
 from netbrew.formats.caffe.blobs import Blobs
 from netbrew.formats.caffe.inputs import top_shapes
-from netbrew.formats.caffe.layer import MANY, Layer, LayerType, UnknownSizeError, require
+from netbrew.formats.caffe.layer import MANY, Layer, LayerType, require
 from netbrew.formats.caffe.layers import layer_type
 from netbrew.formats.caffe.net import DATA_LAYERS, NetSpec, select_layers
 from netbrew.formats.caffe.parameters import Parameters
 from netbrew.formats.reading import Reading
 from netbrew.graph import BATCH, GraphBuilder, Loss, Shape, ShapeError, TensorType, Value, ops
+from netbrew.graph.types import UnknownSizeError
 from netbrew.schemas import caffe_pb2 as pb
 
 _NO_SHAPES: Mapping[str, tuple[int, ...]] = MappingProxyType({})
@@ -55,6 +56,8 @@ class _Reader:
         any_batch: bool,
     ) -> None:
         self._layers = [(spec.message.layer[index], spec.origins[index]) for index in chosen]
+        left_out = sorted(set(range(len(spec.origins))) - set(chosen))
+        self._left_out = {top: spec.origins[index] for index in left_out for top in spec.message.layer[index].top}
         self._training = state.phase == pb.TRAIN
         self._shapes = shapes
         self._classes = classes
@@ -72,12 +75,10 @@ class _Reader:
                     self._feed(message, origin)
                 else:
                     self._lower(message, origin)
-            except ShapeError as error:
-                raise self._unknown_size or SpecError(str(error), origin) from error
-            except SpecError as error:
-                raise self._unknown_size or (error if error.file else SpecError(error.cause, origin)) from error
             except UnknownSizeError as error:
-                raise self._unknown_size or SpecError("needs a size that depends on the data", origin) from error
+                raise self._unknown_size or SpecError(str(error), origin) from error
+            except ShapeError as error:
+                raise SpecError(str(error), origin) from error
         self._builder.outputs = self._blobs.outputs()
         self._builder.tensors = self._blobs.values()
         return Reading("caffe", self._builder.build(), tuple(self._warnings), self._unknown_size)
@@ -119,6 +120,12 @@ class _Reader:
         for at, name in enumerate(layer.message.bottom):
             if name not in self._blobs and name in self._shapes:  # DIGITS' deploy stage has no data layer
                 self._add_input(name, (self._builder.batch_size or 1, *self._shapes[name]), layer.origin)
+            if name not in self._blobs and name in self._left_out:
+                maker = self._left_out[name]
+                raise ShapeError(
+                    f'the bottom "{name}" comes from {maker.name} on line {maker.line}, '
+                    "whose include or exclude rules leave it out in this phase and stage"
+                )
             value = self._blobs.read(name)
             blocked = layer.message.propagate_down and not layer.message.propagate_down[at]
             bottoms.append(layer.add(ops.StopGradient(), value) if blocked else value)

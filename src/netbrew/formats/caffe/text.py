@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cache
 from typing import Generic, TypeVar
 
 from google.protobuf import text_format
@@ -11,7 +10,7 @@ from google.protobuf.message import Message
 
 from netbrew.errors import Origin, SpecError
 from netbrew.formats.caffe.outline import Field, outline
-from netbrew.formats.caffe.plugins import find_plugin
+from netbrew.formats.caffe.plugins import installed_plugins
 from netbrew.schemas import caffe_pb2 as pb
 
 MAX_BYTES = 4 * 2**20
@@ -94,13 +93,13 @@ def _check_kind(root: Field, file: str, wanted: type[Message]) -> None:
 def _wrap_plugin_settings(text: str, root: Field) -> str:
     """Hand a plug-in its layer's own `x_param { ... }`, which no schema knows, as `python_param.param_str`."""
     known = set(pb.LayerParameter.DESCRIPTOR.fields_by_name)
-    plugin_for = cache(find_plugin)
     blocks = [
         fields[0]
         for layer in root.walk()
         if layer.name == "layer"
         for name, fields in layer.children.items()
-        if name not in known and name.endswith("_param") and fields[0].end and plugin_for(layer.value_of("type") or "")
+        if name not in known and name.endswith("_param") and fields[0].end
+        if layer.value_of("type") in installed_plugins()
     ]
     pieces, done = [], 0
     for block in sorted(blocks, key=lambda block: block.start):

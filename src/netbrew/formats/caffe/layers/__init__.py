@@ -13,12 +13,10 @@ from netbrew.formats.caffe.layers import (  # noqa: F401  importing them fills t
     sources,
 )
 from netbrew.formats.caffe.net import DATA_LAYERS
-from netbrew.formats.caffe.plugins import GROUP, find_plugin
+from netbrew.formats.caffe.plugins import GROUP, installed_plugins
 from netbrew.formats.caffe.text import did_you_mean
 from netbrew.graph import ShapeError
 from netbrew.schemas import caffe_pb2 as pb
-
-_FOUND_PLUGINS: dict[str, LayerType] = {}
 
 
 def layer_type(layer: pb.LayerParameter) -> LayerType:
@@ -26,12 +24,10 @@ def layer_type(layer: pb.LayerParameter) -> LayerType:
     if layer.type in LAYER_TYPES:
         return LAYER_TYPES[layer.type]
     name = f"{layer.python_param.module}.{layer.python_param.layer}" if layer.type == "Python" else layer.type
-    if name not in _FOUND_PLUGINS:
-        plugin = find_plugin(name)
-        if plugin is None:
-            raise ShapeError(_why_not(layer.type, name))
-        _FOUND_PLUGINS[name] = LayerType(plugin.load())
-    return _FOUND_PLUGINS[name]
+    if name not in installed_plugins():
+        raise ShapeError(_why_not(layer.type, name))
+    found: LayerType = installed_plugins()[name].load()
+    return found
 
 
 def _why_not(kind: str, name: str) -> str:

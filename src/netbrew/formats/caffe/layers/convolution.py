@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from netbrew.formats.caffe.layer import MANY, Layer, number, register, require
+from netbrew.formats.caffe.layer import MANY, Layer, register, require
 from netbrew.graph import Size, Value, ops
 from netbrew.graph.types import agree, known, quotient
 from netbrew.schemas import caffe_pb2 as pb
@@ -34,7 +34,7 @@ def deconvolution(layer: Layer, *inputs: Value) -> list[Value]:
 def im2col(layer: Layer, x: Value) -> Value:
     """A convolution of each channel with kernels that each pick one position."""
     window = _with_overhang(_window(layer, x), x)
-    channels, count = number(x.shape[-1 - len(window.kernel)]), prod(window.kernel)
+    channels, count = known(x.shape[-1 - len(window.kernel)]), prod(window.kernel)
     require(count <= MAX_IM2COL_WINDOW, f"{window} has more than the limit of {MAX_IM2COL_WINDOW} positions")
     picks = layer.add(ops.Constant(tuple(np.eye(count).ravel().tolist()), (count, 1, *window.kernel)))
     return _apply(layer, ops.Conv(window, "channels_first", channels), x, [layer.add(ops.Tile(0, channels), picks)])

@@ -4,9 +4,9 @@ from math import log
 
 import numpy as np
 
-from netbrew.formats.caffe.layer import Layer, number, register, require
+from netbrew.formats.caffe.layer import Layer, register, require
 from netbrew.graph import Shape, Size, Value, ops
-from netbrew.graph.types import agree, product
+from netbrew.graph.types import agree, known, product
 from netbrew.schemas import caffe_pb2 as pb
 
 _LARGEST_SOFTMAX_LOSS = -log(np.finfo(np.float32).tiny)
@@ -29,7 +29,7 @@ def infogain_loss(layer: Layer, scores: Value, labels: Value, gain: Value | None
     require(gain, "give the matrix as a third bottom: netbrew does not open infogain_loss_param's source")
     assert gain is not None
     axis = layer.axis(scores, layer.message.infogain_loss_param.axis)
-    classes, labels = number(scores.shape[axis]), _labels_for(layer, scores, labels, axis)
+    classes, labels = known(scores.shape[axis]), _labels_for(layer, scores, labels, axis)
     chosen = layer.add(ops.OneHot(labels.rank, classes), labels)
     rows = layer.add(ops.Dense(), chosen, layer.reshape(gain, (classes, classes), "the matrix"))
     if axis != labels.rank:
@@ -101,7 +101,7 @@ def accuracy(layer: Layer, scores: Value, labels: Value) -> list[Value]:
     layer.builder.metrics[layer.message.top[0]] = overall
     if len(layer.message.top) == 1:
         return [overall]
-    chosen = layer.add(ops.OneHot(labels.rank, number(scores.shape[axis])), labels)
+    chosen = layer.add(ops.OneHot(labels.rank, known(scores.shape[axis])), labels)
     by_class = ops.Reduce("sum", tuple(range(labels.rank)))
     right, seen = (layer.add(by_class, layer.add(ops.Scale(0), chosen, mask)) for mask in (hits, counted or hits))
     return [overall, _share(layer, right, seen if counted else layer.add(by_class, chosen))]
@@ -120,7 +120,7 @@ def _same_rows(layer: Layer, first: Value, other: Value, shape: Shape) -> Value:
 
 def _rows_and_one_hot(layer: Layer, scores: Value, labels: Value) -> tuple[Value, Value]:
     labels = _same_rows(layer, scores, labels, scores.shape[:1])
-    return layer.flatten(scores, 1), layer.add(ops.OneHot(1, number(product(scores.shape[1:]))), labels)
+    return layer.flatten(scores, 1), layer.add(ops.OneHot(1, known(product(scores.shape[1:]))), labels)
 
 
 def _squared_differences(layer: Layer, a: Value, b: Value) -> Value:

@@ -6,9 +6,8 @@ from netbrew.graph import Value, ops
 
 
 @register("BatchNorm")
-def batch_norm(layer: Layer, bottom: Value) -> Value:
+def batch_norm(layer: Layer, x: Value) -> Value:
     spec = layer.message.batch_norm_param
-    x = layer.add(ops.Reshape(1, 1, (1,)), bottom) if bottom.rank == 1 else bottom
     channels = (x.type.size(1),)
     sums = [layer.blob(shape, 0, is_state=True) for shape in (channels, channels, (1,))]
     if spec.use_global_stats if spec.HasField("use_global_stats") else not layer.training:
@@ -22,7 +21,7 @@ def batch_norm(layer: Layer, bottom: Value) -> Value:
     if spec.scale_bias or spec.HasField("scale_filler") or spec.HasField("bias_filler"):  # NVIDIA's fork
         factor = layer.blob(channels, spec.scale_filler if spec.HasField("scale_filler") else 1)
         y = layer.add(ops.Scale(1), y, factor, layer.blob(channels, spec.bias_filler))
-    return layer.reshape(y, bottom.shape)
+    return y
 
 
 @register("LRN")
@@ -45,7 +44,8 @@ def local_response_norm(layer: Layer, x: Value) -> Value:
 def mean_variance_norm(layer: Layer, x: Value) -> Value:
     spec = layer.message.mvn_param
     require(2 <= x.rank <= 4, f"needs an input with two to four axes, not {x.type}")
-    mean = ops.Reduce("mean", tuple(range(1 if spec.across_channels else 2, x.rank)))
+    x = layer.reshape(x, (*x.shape, 1, 1)[:4])
+    mean = ops.Reduce("mean", (1, 2, 3) if spec.across_channels else (2, 3))
     centred = layer.add(ops.Shift(0), x, layer.affine(layer.add(mean, x), -1))
     if not spec.normalize_variance:
         return centred

@@ -1,6 +1,6 @@
 """Pooling and spatial pyramid pooling."""
 
-from netbrew.formats.caffe.layer import Layer, number, register, require
+from netbrew.formats.caffe.layer import Layer, register, require
 from netbrew.formats.caffe.layers.convolution import check_padded_size
 from netbrew.graph import Value, ops
 from netbrew.graph.types import known
@@ -22,7 +22,7 @@ def pooling(layer: Layer, x: Value) -> list[Value]:
         require((strides, pads) == ((1, 1), (0, 0)), "global_pooling needs stride 1 and pad 0")
         if None in x.shape[2:] and not with_mask:  # the net is only being described
             return [Value(x.type.with_shape((*x.shape[:2], 1, 1)))]
-        kernel = number(x.shape[2]), number(x.shape[3])
+        kernel = known(x.shape[2]), known(x.shape[3])
     require(all(kernel), "needs a kernel_size of at least 1, or global_pooling")
     require(all(strides), "stride must be at least 1")
     rounds_up = spec.round_mode == spec.CEIL and spec.ceil_mode and not spec.torch_pooling
@@ -35,7 +35,7 @@ def spatial_pyramid(layer: Layer, x: Value) -> Value:
     spec = layer.message.spp_param
     require(x.rank == 4, f"needs an input with four axes, not {x.type}")
     require(1 <= spec.pyramid_height <= MAX_PYRAMID_HEIGHT, f"pyramid_height must be 1 to {MAX_PYRAMID_HEIGHT}")
-    sizes = [number(size) for size in x.shape[2:]]
+    sizes = [known(size) for size in x.shape[2:]]
     levels = []
     for bins in (2**level for level in range(spec.pyramid_height)):
         kernel = tuple(-(-size // bins) for size in sizes)

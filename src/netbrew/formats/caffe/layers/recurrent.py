@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from netbrew.formats.caffe.layer import Layer, number, register, require
+from netbrew.formats.caffe.layer import Layer, register, require
 from netbrew.graph import Value, ops
-from netbrew.graph.types import expect
+from netbrew.graph.types import expect, known
 
 _TIMES = ops.Dense(transposed=True)
 
@@ -58,7 +58,7 @@ def _inputs(
     require(len(more) - exposed in (0, 1), f"takes {2 + exposed} bottoms, and one more for a static input")
     require(len(layer.message.top) == 1 + exposed, f"needs {1 + exposed} tops; expose_hidden adds one for each state")
     expect("the second bottom", cont.type, x.shape[:2])
-    shape = (1, number(x.shape[1]), spec.num_output)
+    shape = (1, known(x.shape[1]), spec.num_output)
     first = list(more[-states:]) if exposed else [layer.add(ops.Constant((0.0,), shape))] * states
     for state in first:
         expect("a state", state.type, shape)
@@ -78,5 +78,5 @@ def _project(layer: Layer, x: Value, static: Value | None, width: int) -> Value:
 
 
 def _steps(layer: Layer, projected: Value, cont: Value) -> Iterator[tuple[Value, Value]]:
-    for time in range(number(projected.shape[0])):
+    for time in range(known(projected.shape[0])):
         yield layer.add(ops.Slice(0, time, time + 1), projected), layer.add(ops.Slice(0, time, time + 1), cont)

@@ -2,8 +2,8 @@
 
 from itertools import pairwise
 
-from netbrew.formats.caffe.layer import MANY, Layer, UnknownSizeError, number, register, require
-from netbrew.graph import BATCH, ShapeError, Size, Value, ops
+from netbrew.formats.caffe.layer import MANY, Layer, register, require
+from netbrew.graph import BATCH, ShapeError, Size, Symbol, Value, ops
 from netbrew.graph.types import known, product, show
 
 
@@ -36,7 +36,7 @@ def slices(layer: Layer, x: Value) -> list[Value]:
     spec, count = layer.message.slice_param, len(layer.message.top)
     require(not (spec.HasField("axis") and spec.HasField("slice_dim")), "give axis or slice_dim, not both")
     axis = layer.axis(x, spec.slice_dim if spec.HasField("slice_dim") else spec.axis)
-    size, points = number(x.shape[axis]), list(spec.slice_point)
+    size, points = known(x.shape[axis]), list(spec.slice_point)
     if points:
         require(len(points) == count - 1, f"{count} tops need {count - 1} slice_point; found {len(points)}")
     else:
@@ -56,7 +56,7 @@ def crop(layer: Layer, x: Value, like: Value) -> Value:
     offsets = list(spec.offset) if len(spec.offset) > 1 else [next(iter(spec.offset), 0)] * len(axes)
     for axis, offset in zip(axes, offsets, strict=True):
         if offset or like.shape[axis] != x.shape[axis]:
-            x = layer.add(ops.Slice(axis, offset, offset + number(like.shape[axis])), x)
+            x = layer.add(ops.Slice(axis, offset, offset + known(like.shape[axis])), x)
     return x
 
 
@@ -81,9 +81,7 @@ def reshape(layer: Layer, x: Value) -> Value:
     sizes: list[Size] = [x.shape[start + at] if dim == 0 else dim for at, dim in enumerate(dims)]
     while sizes and start < stop and (dims[0] == 0 or sizes[0] == x.shape[start]):
         start, dims, sizes = start + 1, dims[1:], sizes[1:]
-    if None in sizes:
-        raise UnknownSizeError
-    if -1 not in sizes and not isinstance(product(sizes), int):
+    if -1 not in sizes and isinstance(product(sizes), Symbol):
         return layer.reshape(x, (*x.shape[:start], *sizes, *x.shape[stop:]))
     return layer.add(ops.Reshape(start, stop, tuple(map(known, sizes))), x) if sizes or start < stop else x
 
