@@ -61,7 +61,8 @@ def _inspected_as_text(result: Result) -> str:
         (name, " x ".join("?" if size is None else str(size) for size in shape) or "scalar")
         for name, shape in result["tensors"].items()
     )
-    summary = f"{result['format']}, {result['parameters']:,} parameters, outputs: {', '.join(result['outputs'])}"
+    count = "an unknown number of" if result["parameters"] is None else f"{result['parameters']:,}"
+    summary = f"{result['format']}, {count} parameters, outputs: {', '.join(result['outputs'])}"
     return f"{table(('tensor', 'shape'), rows)}\n\n{summary}"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from netbrew.errors import Origin, SpecError
-from netbrew.formats.caffe.net import DATA_LAYERS, NetSpec, net_of, select_layers
+from netbrew.formats.caffe.net import DATA_LAYERS, NetSpec, net_of, select_layers, with_implied_stage
 from netbrew.formats.caffe.solver import Solver
 from netbrew.schemas.caffe_pb2 import TEST, TRAIN, LayerParameter, NetParameter, NetState, SolverParameter
 
@@ -33,9 +33,9 @@ def choose_nets(solver: Solver | None, given: NetSpec | None, read: ReadNet) -> 
         tests = [net_of(solver, "test_net_param", index) for index in range(len(message.test_net_param))]
         tests += [read(name, solver.origin("test_net", index)) for index, name in enumerate(message.test_net)]
     tests += [shared] * (max(len(message.test_iter), len(message.test_state), 1) - len(tests))
-    train = _state(shared, NetState(phase=TRAIN), message.train_state, "train")
+    train = _state(shared, NetState(phase=TRAIN), message.train_state)
     stated = [*message.test_state, *[NetState()] * len(tests)]
-    states = [_state(net, NetState(phase=TEST), state, "val") for net, state in zip(tests, stated, strict=False)]
+    states = [_state(net, NetState(phase=TEST), state) for net, state in zip(tests, stated, strict=False)]
 
     # A solver may also test on its training data. We score the net that is fed something else.
     trained_on = _sources(shared, train)
@@ -81,17 +81,11 @@ def _training_net(solver: Solver, read: ReadNet) -> NetSpec:
     return read(getattr(solver.message, stated[0]), solver.origin(stated[0]))
 
 
-def _state(spec: NetSpec, phase: NetState, stated: NetState, digits_stage: str) -> NetState:
+def _state(spec: NetSpec, phase: NetState, stated: NetState) -> NetState:
     state = NetState()
     for part in (spec.message.state, stated, phase):
         state.MergeFrom(part)
-    # DIGITS tells the phases apart by the stages `train` and `val`, which its solvers never state.
-    stages = {
-        stage for layer in spec.message.layer for rule in (*layer.include, *layer.exclude) for stage in rule.stage
-    }
-    if not state.stage and digits_stage in stages:
-        state.stage.append(digits_stage)
-    return state
+    return with_implied_stage(spec, state)
 
 
 def _sources(spec: NetSpec, state: NetState) -> set[str]:

@@ -91,20 +91,21 @@ def state_of(spec: NetSpec, phase: str | None = None) -> pb.NetState:
 
 
 def select_layers(spec: NetSpec, state: pb.NetState) -> list[int]:
-    """The positions of the layers that the phase, stage and level rules keep.
+    """The positions of the layers that the phase, stage and level rules keep."""
+    return _select(spec, with_implied_stage(spec, state))
 
-    DIGITS marks layers by the stages `train` and `val`, and sets them itself. So a state that has no stage, and
-    without one no data, gets the stage that stands for its phase.
+
+def with_implied_stage(spec: NetSpec, state: pb.NetState) -> pb.NetState:
+    """DIGITS marks layers by the stages `train` and `val`, and sets them itself.
+
+    So a state that has no stage, and without one no data, gets the stage that stands for its phase.
     """
 
-    def fed(chosen: list[int]) -> bool:
-        return any(spec.message.layer[index].type in DATA_LAYERS for index in chosen)
+    def is_fed(state: pb.NetState) -> bool:
+        return any(spec.message.layer[index].type in DATA_LAYERS for index in _select(spec, state))
 
-    chosen = _select(spec, state)
-    if state.stage or fed(chosen):
-        return chosen
-    staged = _select(spec, pb.NetState(phase=state.phase, level=state.level, stage=[_DIGITS_STAGES[state.phase]]))
-    return staged if fed(staged) else chosen
+    staged = pb.NetState(phase=state.phase, level=state.level, stage=[_DIGITS_STAGES[state.phase]])
+    return staged if not state.stage and not is_fed(state) and is_fed(staged) else state
 
 
 def _select(spec: NetSpec, state: pb.NetState) -> list[int]:
