@@ -83,6 +83,18 @@ def test_a_diverging_run_fails_and_says_so(data, solver):
     assert run["iteration"] < 60 and "diverged" in run["error"]["message"]
 
 
+def test_a_net_that_keras_cannot_hold_is_still_a_model(tmp_path, data):
+    noise = """
+        layer { name: "noise" type: "DummyData" top: "noise"
+                dummy_data_param { shape { dim: 6 } data_filler { type: "gaussian" std: 0.01 } } }
+        layer { name: "noisy" type: "Bias" bottom: "pool" bottom: "noise" top: "pool" }"""
+    finished = call(
+        "train", data, "--solver", write_specs(tmp_path, small_net(middle=noise)), "--out", tmp_path / "out"
+    )
+    assert finished.status == 0 and "warning: there is no model.keras" in finished.err
+    assert netbrew.load_model(tmp_path / "out").labels == LABELS
+
+
 def test_a_time_limit_ends_training_with_a_model(data, solver):
     result = succeed("train", data, "--solver", solver, "--set", "max_iter=100000000", "--time-limit", "1s")
     assert result["model"] == "scratch@1" and result["iteration"] < 100_000_000

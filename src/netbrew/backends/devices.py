@@ -1,5 +1,6 @@
 """Starting TensorFlow, and choosing what it computes on."""
 
+import logging
 import os
 import re
 import sys
@@ -17,6 +18,8 @@ _NOISE = re.compile(
 @cache
 def start_tensorflow() -> None:
     """Import it and look for GPUs, passing on what it prints except for its greetings."""
+    # It counts traces across models, and Keras traces each grouped convolution anew. Users can mend neither.
+    logging.getLogger("tensorflow").addFilter(lambda record: "tf.function retracing" not in record.getMessage())
     sys.stderr.flush()
     with TemporaryFile() as printed, open(os.dup(2), "wb") as standard_error:
         os.dup2(printed.fileno(), 2)

@@ -1,6 +1,9 @@
 """What follows training: evaluate, export, and promote."""
 
+import logging
+
 from netbrew.datasets import Dataset
+from netbrew.errors import NetbrewError
 from netbrew.evaluation.gate import judge
 from netbrew.evaluation.report import render_report
 from netbrew.evaluation.scores import Scores, score
@@ -27,10 +30,13 @@ def export(workspace: Workspace, lease: Lease, card_key: str, evaluation_key: st
     model, scores = load_card(workspace, card_key), Scores(workspace.load(Evaluation, evaluation_key))
     project, measurements = workspace.runs.get(lease.run).project, workspace.runs.measurements(lease.run)
     contents = {
-        "model.keras": keras_file(model),
         "metrics.csv": metrics_csv(measurements),
         REPORT_FILE: render_report(project, model.card, plan, dataset, scores, measurements).encode(),
     }
+    try:
+        contents["model.keras"] = keras_file(model)
+    except NetbrewError as error:  # the model itself is sound, and may have taken days
+        workspace.runs.log(lease.run, f"there is no model.keras: {error}", level=logging.WARNING)
     # The file's name ends its key, so that it opens from the store as it is.
     keys = {name: f"{key_of('exports', content)}-{name}" for name, content in contents.items()}
     for name, content in contents.items():
