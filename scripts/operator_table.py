@@ -13,9 +13,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 def page() -> str:
     rows = []
     for name, op in sorted(OPS.items()):
-        meaning = (op.__doc__ or "").splitlines()[0].replace("|", r"\|").replace("*", r"\*")
         keras, in_onnx = ("yes" if op in rules else "no" for rules in (KERAS_RULES, onnx.RULES))
-        rows.append(f"| `{name}` | {meaning} | {keras} | {in_onnx} | {caffe.RULES.get(op, ['no'])[0]} |")
+        rows.append(f"| `{name}` | {keras} | {in_onnx} | {caffe.RULES.get(op, ['no'])[0]} |")
     table = "\n".join(rows)
     return f"""\
 # Operators
@@ -23,9 +22,11 @@ def page() -> str:
 Every format is lowered to these operators, and every export is written from them. What a format cannot express is an
 error that names the layer and its line. `python scripts/operator_table.py` makes this page.
 
-| Operator | Computes | Keras | ONNX | Caffe 1.0 |
-|---|---|---|---|---|
+| Operator | Keras | ONNX | Caffe 1.0 |
+|---|---|---|---|
 {table}
+
+`random` runs and trains, but cannot be saved in a `.keras` file. Operators are defined in `netbrew.graph.ops`.
 
 ## Caffe layers
 

@@ -1,5 +1,6 @@
 """A net as a `.keras` file that needs nothing of ours."""
 
+import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -8,10 +9,13 @@ import keras
 import numpy as np
 
 from netbrew.backends.keras import to_keras
-from netbrew.graph import Array, Graph, Value, ops
+from netbrew.graph import Array, Value, ops
 from netbrew.graph.passes import prune
 from netbrew.models.checking import Check, Reference
 from netbrew.models.model import Model
+
+# Keras traces each grouped convolution anew, for which TensorFlow scolds the user at length.
+logging.getLogger("tensorflow").addFilter(lambda record: "_conv_xla" not in record.getMessage())
 
 
 def keras_file(model: Model) -> bytes:
@@ -30,17 +34,15 @@ def _run(loaded: keras.Model, reference: Reference) -> list[tuple[Value, Array]]
     graph = prune(reference.graph, reference.graph.outputs)
     inputs = {name: reference.inputs[name] for name in graph.inputs}
     fed = inputs if len(inputs) > 1 else next(iter(inputs.values()))
-    found = list(zip(graph.outputs.values(), _by_output(loaded(fed), graph), strict=True))
+    tensors = [loaded.output[name] for name in graph.outputs] if len(graph.outputs) > 1 else [loaded.output]
+    shown = list(zip(graph.outputs.values(), tensors, strict=True))
     makers = {id(tensor): step for step in loaded.operations for tensor in keras.tree.flatten(step.output)}
-    for value, tensor in zip(graph.outputs.values(), _by_output(loaded.output, graph), strict=True):
+    for value, tensor in shown.copy():
         node = graph.producers.get(value)
         if node and isinstance(node.op, ops.Softmax) and (scores := _without_softmax(tensor, makers)) is not None:
-            found.append((node.inputs[0], keras.Model(loaded.input, scores)(fed)))
-    return [(value, np.asarray(tensor)) for value, tensor in found]
-
-
-def _by_output(tensors: Any, graph: Graph) -> list[Any]:
-    return [tensors[name] for name in graph.outputs] if len(graph.outputs) > 1 else [tensors]
+            shown.append((node.inputs[0], scores))
+    results = keras.tree.flatten(keras.Model(loaded.input, [tensor for _, tensor in shown])(fed))
+    return [(value, np.asarray(result)) for (value, _), result in zip(shown, results, strict=True)]
 
 
 def _without_softmax(tensor: Any, makers: dict[int, Any]) -> Any:

@@ -75,21 +75,20 @@ def _state_loss_weights(layer: Layer, loss_weights: dict[Value, float]) -> None:
 
 
 def _state_params(layer: Layer, uses: Counter[Parameter | ops.Constant]) -> None:
+    """A `param` block for each blob, unless Caffe's defaults say the same."""
+    is_batch_norm = layer.message.type == "BatchNorm"  # Its statistics take no rate but 0.
+    usual = pb.ParamSpec(lr_mult=0, decay_mult=0) if is_batch_norm else pb.ParamSpec(lr_mult=1, decay_mult=1)
     specs = []
     for blob in layer.blobs:
-        source, spec = blob.source, pb.ParamSpec()
-        # BatchNorm refuses any other rate for its statistics, and sets this one where there is no `param`.
-        rates = (0.0, 0.0)
-        if isinstance(source, Parameter) and not source.is_state and layer.message.type != "BatchNorm":
-            rates = (source.lr_mult, source.decay_mult)
-        if rates != (1, 1):
-            spec.lr_mult, spec.decay_mult = rates
+        source, spec = blob.source, pb.ParamSpec(lr_mult=0, decay_mult=0)
+        if isinstance(source, Parameter) and not source.is_state and not is_batch_norm:
+            spec.lr_mult, spec.decay_mult = source.lr_mult, source.decay_mult
         if isinstance(source, Parameter) and uses[source] > 1:
             spec.name = source.name
             if blob.shape != source.shape:
                 spec.share_mode = pb.ParamSpec.PERMISSIVE
         specs.append(spec)
-    if any(spec.name or (spec.ListFields() and layer.message.type != "BatchNorm") for spec in specs):
+    if any(spec != usual for spec in specs):
         layer.message.param.extend(specs)
 
 

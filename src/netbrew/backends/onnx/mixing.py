@@ -11,7 +11,8 @@ from netbrew.graph.types import known
 @rule(ops.Dense)
 def dense(writer: Writer, op: ops.Dense, x: Value, weights: Value, *bias: Value) -> Operand:
     if x.rank == 2:
-        return writer.add("Gemm", x, weights, *bias, transB=int(op.transposed))
+        # Older runtimes need the third input.
+        return writer.add("Gemm", x, weights, bias[0] if bias else writer.floats([0]), transB=int(op.transposed))
     y = writer.add("MatMul", x, writer.transposed(weights, (1, 0)) if op.transposed else weights)
     return writer.add("Add", y, *bias) if bias else y
 
