@@ -1,6 +1,6 @@
 import click
 
-from netbrew.cli.output import Result, percent, reports, table
+from netbrew.cli.output import Result, percent, reports, table, warn
 
 
 def _predictions_as_text(result: Result) -> str:
@@ -43,6 +43,11 @@ def evaluate(model: str, data: str) -> Result:
     workspace = Workspace()
     loaded = load_model(model, workspace)
     images = Dataset.for_evaluation(workspace.store, ingest_source(workspace.store, data), loaded.labels)
+    (source,) = images.sources
+    warnings = [*source.manifest.warnings, *(f"skipped {each.path}: {each.reason}" for each in source.manifest.skipped)]
+    if len(images) < len(source.images):
+        warnings.append(f"only the test side is scored: {len(images):,} of {len(source.images):,} images")
+    warn(warnings)
     scores = Scores(score(loaded, images))
     return {
         "model": loaded.name,
@@ -51,4 +56,6 @@ def evaluate(model: str, data: str) -> Result:
         "metrics": scores.metrics,
         "per_class": scores.per_class,
         "confusion": scores.confusion.tolist(),
+        "skipped": [each.model_dump() for each in source.manifest.skipped],
+        "warnings": warnings,
     }

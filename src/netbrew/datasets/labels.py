@@ -49,4 +49,8 @@ def indices_among(labels: Sequence[str], classes: Sequence[str], *, by_number: b
     if by_number:
         return [int(name) if int(name) < len(labels) else -1 for name in classes]
     places = {label: index for index, label in enumerate(labels)}
+    # DIGITS writes the folder blue_jay as "blue jay", and ImageNet's label for n01440764 is "n01440764 tench".
+    for label in sorted(set(labels) - set(classes)):
+        synset = re.match(r"n\d{8}(?= )", label)
+        places.setdefault(synset[0] if synset else label.replace(" ", "_"), places[label])
     return [places.get(name, -1) for name in classes]

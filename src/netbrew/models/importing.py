@@ -50,7 +50,7 @@ class _Transform:
 
 def import_model(workspace: Workspace, spec: str, project: str, options: ImportOptions) -> dict[str, Any]:
     check_project_name(project)
-    files = find_inherited(spec)
+    files = find_inherited(spec, [kind for kind in ("weights", "labels", "mean") if getattr(options, kind)])
     files.weights = File.read(options.weights) if options.weights else files.weights
     files.labels = File.read(options.labels) if options.labels else files.labels
     if not files.weights:
@@ -65,6 +65,10 @@ def import_model(workspace: Workspace, spec: str, project: str, options: ImportO
     layers = read_caffemodel(files.weights.data, files.weights.name)
     reading = read_spec(files.net.data, files.net.name, phase="test", shapes=shapes, classes=classes, weights=layers)
     outputs = class_count(reading.graph)
+    if outputs < 2:
+        raise SpecError(
+            "the net gives one number for an image, which names no class; `netbrew convert` takes it", Origin(spec)
+        )
     labels = named or tuple(map(str, range(outputs)))
     graph = classifier(reading.graph, len(labels))
     warnings = [*files.warnings, *reading.warnings]
@@ -139,7 +143,11 @@ def _transform(files: Inherited, options: ImportOptions) -> _Transform:
 
 def _numbers(text: str) -> tuple[float, ...]:
     parts = re.split(r"[,;\s]+", text.strip("[]() "))
-    return tuple(map(float, parts)) if all(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)", part) for part in parts) else ()
+    return (
+        tuple(map(float, parts))
+        if all(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d)?", part) for part in parts)
+        else ()
+    )
 
 
 def _mean_in(file: File) -> np.ndarray | tuple[float, ...]:

@@ -4,7 +4,7 @@ import io
 import json
 import posixpath
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +16,12 @@ from netbrew.datasets.settings import ingest_settings
 from netbrew.errors import InputError, Origin
 from netbrew.storage.user_files import MAX_BYTES, read_user_file
 
-_ENDINGS = (".prototxt", ".caffemodel", ".binaryproto", ".txt", "info.json")
+_ENDINGS = {
+    "specs": (".prototxt", "info.json"),
+    "weights": (".caffemodel",),
+    "labels": ("labels.txt", "synset_words.txt"),
+    "mean": (".binaryproto",),
+}
 _PACKED = (b"PK\3\4", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 
@@ -43,22 +48,27 @@ class Inherited:
     warnings: list[str] = field(default_factory=list)
 
 
-def find_inherited(spec: str) -> Inherited:
+def find_inherited(spec: str, given: Collection[str] = ()) -> Inherited:
+    """`given` says which of `weights`, `labels` and `mean` need not be sought."""
     if Path(spec).is_dir():
         paths = (path for path in Path(spec).iterdir() if path.is_file() and not path.name.startswith("."))
-        return _choose(spec, [File.read(str(path)) for path in paths if path.name.lower().endswith(_ENDINGS)])
+        return _choose(spec, [File.read(str(path)) for path in paths if _is_sought(path.name, given)])
     file = File.read(spec)
     if file.data.startswith(_PACKED) or file.data[257:262] == tarfile.POSIX_MAGIC[:5]:
-        return _choose(spec, _unpack(file))
+        return _choose(spec, _unpack(file, given))
     return Inherited(file)
 
 
-def _unpack(archive: File) -> list[File]:
+def _is_sought(name: str, given: Collection[str]) -> bool:
+    return name.lower().endswith(tuple(end for kind, ends in _ENDINGS.items() if kind not in given for end in ends))
+
+
+def _unpack(archive: File, given: Collection[str]) -> list[File]:
     gate = Gate(Origin(archive.name), ingest_settings(), len(archive.data))
     files: list[File] = []
     with read_archive(io.BytesIO(archive.data), gate) as members:
         for member in members:
-            if member.name.lower().endswith(_ENDINGS):
+            if _is_sought(member.name, given):
                 if member.size + sum(len(file.data) for file in files) > MAX_BYTES:
                     raise gate.refusal(f"its model files come to more than {MAX_BYTES // 2**30} GiB")
                 files.append(File(f"{archive.name}/{member.name}", member.read(member.size)))
@@ -75,7 +85,7 @@ def _choose(location: str, files: list[File]) -> Inherited:
         found = matching(fits)
         if len(found) > 1:
             names = ", ".join(posixpath.basename(file.name) for file in found)
-            raise InputError(f"there are several {what} ({names}); name the files one by one", Origin(location))
+            raise InputError(f"there are several {what} ({names}); name the one to use", Origin(location))
         return found[0] if found else None
 
     net = only("deploy nets", lambda name: "deploy" in name and name.endswith(".prototxt"))
@@ -83,9 +93,9 @@ def _choose(location: str, files: list[File]) -> Inherited:
         raise InputError("there is no deploy.prototxt in it", Origin(location))
     inherited = Inherited(
         net,
-        weights=only("caffemodels", lambda name: name.endswith(".caffemodel")),
-        labels=only("label files", lambda name: name.endswith(("labels.txt", "synset_words.txt"))),
-        mean=only("mean files", lambda name: name.endswith(".binaryproto")),
+        weights=only("caffemodels", lambda name: name.endswith(_ENDINGS["weights"])),
+        labels=only("label files", lambda name: name.endswith(_ENDINGS["labels"])),
+        mean=only("mean files", lambda name: name.endswith(_ENDINGS["mean"])),
         training_net=only("training nets", lambda name: name.endswith(("train_val.prototxt", "train_test.prototxt"))),
     )
     if info := only("info files", lambda name: name == "info.json"):

@@ -1,6 +1,5 @@
 """A net as a `.keras` file that needs nothing of ours."""
 
-import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,9 +12,6 @@ from netbrew.graph import Array, Value, ops
 from netbrew.graph.passes import prune
 from netbrew.models.checking import Check, Reference
 from netbrew.models.model import Model
-
-# Keras traces each grouped convolution anew, for which TensorFlow scolds the user at length.
-logging.getLogger("tensorflow").addFilter(lambda record: "_conv_xla" not in record.getMessage())
 
 
 def keras_file(model: Model) -> bytes:

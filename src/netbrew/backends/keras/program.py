@@ -1,5 +1,6 @@
 """Run a graph on TensorFlow's tensors, for training and for prediction."""
 
+import secrets
 import zlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -148,8 +149,8 @@ class _TensorFlowEmitter(Emitter):
         return tf.nn.bias_add(y, self.get(node.inputs[2])) if len(node.inputs) > 2 else y
 
     def _seed_for(self, node: Node) -> Tensor:
-        if self._seed is None:
-            self._seed = tf.random.uniform([2], maxval=tf.int64.max, dtype=tf.int64)
+        if self._seed is None:  # in its deterministic mode, TensorFlow refuses to draw without a seed
+            self._seed = tf.random.uniform([2], maxval=tf.int64.max, dtype=tf.int64, seed=secrets.randbits(30))
         self._draws += 1
         stream = zlib.crc32(f"{node.origin.name}/{self._draws}".encode())
         return tf.bitwise.bitwise_xor(self._seed, tf.constant([0, stream << 31], tf.int64))

@@ -17,6 +17,11 @@ def class_count(graph: Graph) -> int:
     if scores.rank < 2 or len(sizes) > 1 or not isinstance(sizes[0], int):
         cause = f"a classifier gives one score for each class and image, but this net gives {scores.type}"
         raise SpecError(cause, _maker(graph, scores))
+    if _final_sigmoid(graph, scores):
+        if sizes[0] > 1:
+            cause = "gives a separate chance for each output, and not one answer among them; `netbrew convert` takes it"
+            raise SpecError(cause, graph.producers[scores].origin)
+        return 2
     return sizes[0]
 
 
@@ -26,6 +31,9 @@ def classifier(graph: Graph, classes: int) -> Graph:
     origin = _maker(graph, scores)
     if width < classes:
         raise SpecError(f"has {width} outputs, but there are {classes} classes: give it at least {classes}", origin)
+    is_binary, is_mixture = _final_sigmoid(graph, scores), not graph.losses and _mixes_softmaxes(graph, scores)
+    if is_binary:
+        scores = graph.producers[scores].inputs[0]
     body = prune(graph, {OUTPUT: scores})
     if len(body.inputs) != 1:
         cause = f"a classifier's scores depend on one input, the image; these depend on {list(body.inputs)}"
@@ -42,7 +50,12 @@ def classifier(graph: Graph, classes: int) -> Graph:
     scores = copy_into(builder, body, {name: builder.input(name, image.type, origin)})[scores]
     origin = Origin(name=OUTPUT)
     if scores.rank > 2:
-        scores = builder.add(ops.Reshape(1, scores.rank, (width,)), scores, origin=origin)
+        scores = builder.add(ops.Reshape(1, scores.rank, (1 if is_binary else width,)), scores, origin=origin)
+    if is_binary:  # softmax(0, x) is (1 - sigmoid(x), sigmoid(x))
+        zero = builder.add(ops.Affine(scale=0), scores, origin=origin)
+        scores = builder.add(ops.Concat(1), zero, scores, origin=origin)
+    if is_mixture:  # softmax(log p) is p
+        scores = builder.add(ops.Log(), scores, origin=origin)
     if width > classes:
         scores = builder.add(ops.Slice(1, 0, classes), scores, origin=origin)
     builder.outputs[OUTPUT] = builder.tensors[OUTPUT] = builder.add(ops.Softmax(1), scores, origin=origin)
@@ -74,6 +87,22 @@ def _before_softmax(graph: Graph, value: Value) -> Value | None:
             break
         value = node.inputs[0]
     return None
+
+
+def _final_sigmoid(graph: Graph, scores: Value) -> bool:
+    node = graph.producers.get(scores)
+    return bool(node and isinstance(node.op, ops.Sigmoid)) and scores in graph.outputs.values() and not graph.losses
+
+
+def _mixes_softmaxes(graph: Graph, scores: Value) -> bool:
+    """Whether these are probabilities already, as when an ensemble averages its members' answers."""
+    mixing = ops.Add | ops.Affine | ops.AveragePool | ops.Concat | ops.Maximum | ops.MaxPool | ops.Multiply
+    probabilities: set[Value] = set()
+    for node in graph.nodes:
+        keeps_them = isinstance(node.op, mixing | ops.Reduce | ops.Reshape | ops.Slice)
+        if isinstance(node.op, ops.Softmax) or (keeps_them and probabilities.issuperset(node.inputs)):
+            probabilities.update(node.outputs)
+    return scores in probabilities and scores in graph.outputs.values()
 
 
 def _maker(graph: Graph, scores: Value) -> Origin:
