@@ -1,3 +1,4 @@
+from google.protobuf import descriptor_pb2 as _descriptor_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -35,6 +36,8 @@ UINT: Type
 BOOL: Type
 NCHW: Packing
 NHWC: Packing
+LATER_FIELD_NUMBER: _ClassVar[int]
+later: _descriptor.FieldDescriptor
 
 class BlobShape(_message.Message):
     __slots__ = ("dim",)

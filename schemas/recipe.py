@@ -1,24 +1,25 @@
 """How to train. The keys are those of `--set`, with Caffe's names and defaults where it has them."""
 
+import re
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import (
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeFloat, model_validator
 
 from netbrew.schemas.base import Schema
 
 SolverType = Literal["SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam"]
 RatePolicy = Literal["fixed", "step", "exp", "inv", "multistep", "poly", "sigmoid"]
 Regularization = Literal["L1", "L2"]
+SolverMode = Literal["CPU", "GPU"]
+
+
+def _whole(value: Any) -> Any:
+    """1e4 serves for 10000."""
+    return float(value) if isinstance(value, str) and re.fullmatch(r"[0-9.]+[eE]\+?[0-9]", value) else value
+
+
 Fraction = Annotated[float, Field(ge=0, lt=1)]
-Count = Annotated[int, Field(ge=0, lt=2**31)]
+Count = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_whole)]
 BatchSize = Annotated[int, Field(gt=0, le=65536)]
 Side = Annotated[int, Field(gt=0, le=16384)]
 
@@ -36,6 +37,8 @@ def _as_list(value: Any) -> Any:
 
 
 class Recipe(Schema):
+    """Stored plans and models are read through this too, so its rules may loosen and never tighten."""
+
     model_config = ConfigDict(allow_inf_nan=False)
 
     type: Annotated[SolverType, _any_case(SolverType)] = "SGD"
@@ -57,12 +60,14 @@ class Recipe(Schema):
 
     max_iter: Count
     display: Count = 0
-    average_loss: PositiveInt = 1
+    average_loss: Annotated[int, Field(gt=0, le=1_000_000)] = 1
     test_interval: Count = 0
     test_iter: Count = 0
     test_initialization: bool = True
     snapshot: Count = 0
     random_seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    solver_mode: Annotated[SolverMode, _any_case(SolverMode)] | None = None
+    """What was asked for. A GPU is used if there is one, either way."""
 
     # None leaves each of these as the net's data layer has it.
     batch_size: BatchSize | None = None
@@ -71,7 +76,7 @@ class Recipe(Schema):
     new_height: Side | None = None
     new_width: Side | None = None
     is_color: bool | None = None
-    crop_size: NonNegativeInt | None = None
+    crop_size: Annotated[int, Field(ge=0, le=16384)] | None = None
     mirror: bool | None = None
     scale: float | None = None
     mean_value: Annotated[tuple[float, ...], BeforeValidator(_as_list)] | None = None

@@ -26,6 +26,13 @@ class StoredFile(Schema):
     key: str
 
 
+class WeightsCard(Schema):
+    """What a model's weights take and give."""
+
+    labels: tuple[str, ...]
+    preprocessing: Preprocessing
+
+
 class Setup(Record):
     """Train options with every file copied to the store, so that a run reads nothing else."""
 
@@ -34,7 +41,8 @@ class Setup(Record):
     companions: dict[str, StoredFile] = Field(default_factory=dict)
     """The nets and mean files that the specs name, by the name that they use."""
     weights: StoredFile | None = None
-    weights_format: Literal["caffe", "netbrew"] = "caffe"
+    weights_card: WeightsCard | None = None
+    """With it, the weights are one of our models'. Without, they are a caffemodel."""
     solverstate: StoredFile | None = None
     snapshot_run: str | None = None
     overrides: dict[str, JsonValue] = Field(default_factory=dict)
@@ -80,7 +88,6 @@ class Plan(Record):
     """The key of a checkpoint to start from, in place of fresh weights."""
     started_from: str | None = None
     time_limit: float = 0
-    wants_gpu: bool = False
     specs: dict[str, str]
     """The keys of the rewritten specs, by file name."""
     sources: tuple[StoredFile, ...]

@@ -9,6 +9,7 @@ from tests.support.images import shapes, shapes_archive, write_archive
 NET = small_net()
 HEAD = 'layer { name: "side" type: "InnerProduct" bottom: "pool" top: "side" inner_product_param { num_output: 2 } }'
 HEAD += 'layer { name: "l2" type: "SoftmaxWithLoss" bottom: "side" bottom: "label" top: "l2" loss_weight: 0.3 }'
+TEST_ONLY = 'layer { name: "gain" type: "Scale" bottom: "pool" top: "pool" include { phase: TEST } }'
 
 
 @pytest.fixture(autouse=True)
@@ -34,6 +35,8 @@ def refused(data, solver, *more):
         (small_net(transform="mean_value: 1 mean_value: 2"), 1, "2 mean values"),
         (small_net(transform='mean_value: 1 mean_file: "m"'), 1, "both"),
         (NET.replace(' top: "label"', ""), 1, "labels"),
+        (NET.replace('"Data"', '"Python"'), 1, "a Python layer cannot feed"),
+        (small_net(middle=TEST_ONLY), 6, "never be trained"),
     ],
     ids=lambda value: value if len(str(value)) < 50 else "",
 )
@@ -72,6 +75,10 @@ def test_a_wrong_solver(tmp_path, data, text, line, cause):
         (["--set", "base_lr=nan"], "finite"),
         (["--set", "max_iter"], "KEY=VALUE"),
         (["--set", "new_height=8", "--set", "new_width=8", "--set", "crop_size=9"], "does not fit"),
+        (["--set", "crop_size=99999999999"], "crop_size"),
+        (["--net", "~nobody.prototxt"], "no such file"),
+        (["--net", "x" * 300], "file"),
+        (["--net", "http://[x"], "only paths and s3://"),
         (["--time-limit", "10 parsecs"], "length of time"),
         (["--project", "My Project"], "cannot name a project"),
         (["--weights", "absent@1"], "neither a model"),

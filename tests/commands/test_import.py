@@ -129,6 +129,63 @@ def test_files_that_do_not_fit_are_refused(option, content, cause):
     assert "neither a model" in refuse("predict", "old", "x.png")["message"]
 
 
+ONE_SIGMOID = """
+layer { name: "one" type: "Reduction" bottom: "fc" top: "z" reduction_param { axis: 1 } }
+layer { name: "column" type: "Reshape" bottom: "z" top: "c" reshape_param { shape { dim: 0 dim: 1 } } }
+layer { name: "drop" type: "Silence" bottom: "prob" }
+layer { name: "p" type: "Sigmoid" bottom: "c" top: "p" }
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        (
+            'layer { name: "p" type: "Eltwise" bottom: "prob" bottom: "prob" top: "p" }',
+            lambda z: np.exp(z) / np.exp(z).sum(),
+        ),
+        (
+            ONE_SIGMOID,
+            lambda z: [1 / (1 + np.exp(z.sum())), 1 / (1 + np.exp(-z.sum()))],
+        ),
+    ],
+    ids=["a mixture of softmaxes", "one sigmoid"],
+)
+def test_probabilities_get_no_second_softmax(ending, expected):
+    succeed("import", write_archive("ends", {"net": (DEPLOY + ending).encode()}) / "net", *IMPORT[2:])
+    pixels = noise(1, 4, 4)
+    (prediction,) = succeed("predict", "old", write_archive("images", {"x": png(pixels)}) / "x")["predictions"]
+    np.testing.assert_allclose(prediction["probabilities"], expected(W @ blue_first(pixels).ravel() + B), atol=1e-5)
+
+
+def test_several_sigmoids_are_no_classifier():
+    net = write_archive("ends", {"net": DEPLOY.replace("Softmax", "Sigmoid").encode()}) / "net"
+    assert refuse("import", net, *IMPORT[2:])["line"] == 3
+
+
+def test_evaluation_knows_folders_by_digits_and_imagenet_names_and_tells_what_it_skipped():
+    labels = write_archive("more", {"labels.txt": b"blue jay\nn01440764 tench, Tinca tinca\nmole\n"}) / "labels.txt"
+    write_archive("", {"snapshot_iter_30.caffemodel": b""})
+    succeed("import", ".", *IMPORT[2:], "--labels", labels)
+    members = {f"{name}/{n}.png": png(noise(n)) for n, name in enumerate(["blue_jay", *["n01440764"] * 4])}
+    scores = succeed("evaluate", "old", write_archive("data.tar", members | {"blue_jay/empty.png": b""}))
+    assert np.sum(scores["confusion"], axis=1).tolist() == [1, 4, 0]
+    assert [each["path"] for each in scores["skipped"]] == ["blue_jay/empty.png"]
+
+
+@pytest.mark.parametrize("project", [[], ["--project", "old"]], ids=["alone", "in its project"])
+def test_fine_tuning_starts_from_the_models_own_answers(project):
+    succeed(*IMPORT, "--labels", "labels.txt", "--mean", "mean.binaryproto", "--scale", "0.5", "--channels", "rgb")
+    members = {f"{name}/{n}.png": png(noise(n, 9, 9)) for n, name in enumerate(["ant", "mole", "zebra"] * 2)}
+    data = write_archive("data", members)
+    tuned = succeed("train", data, "--net", "deploy.prototxt", "--weights", "old", "--set", "max_iter=0", *project)
+
+    assert tuned["labels"] == (["zebra", "ant", "mole"] if project else ["ant", "mole", "zebra"])
+    before, after = (succeed("predict", model, "data/ant/0.png") for model in ("old@1", tuned["model"]))
+    by_label = [dict(zip(x["labels"], x["predictions"][0]["probabilities"], strict=True)) for x in (before, after)]
+    assert by_label[1] == pytest.approx(by_label[0], abs=1e-6)
+
+
 def test_a_name_that_is_both_a_model_and_a_folder_is_an_error():
     succeed(*IMPORT)
     succeed("export", "old", "--to", "onnx", "--out", "old")

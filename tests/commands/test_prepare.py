@@ -13,7 +13,7 @@ from netbrew.schemas.caffe_pb2 import NetParameter, SolverParameter
 from netbrew.schemas.requests import TrainOptions
 from netbrew.storage.workspace import Workspace
 from netbrew.training.gathering import gather
-from tests.support.commands import SOLVER, small_net, succeed, write_specs
+from tests.support.commands import SOLVER, refuse, small_net, succeed, write_specs
 from tests.support.images import noise, png, shapes, write_archive
 from tests.support.reference import CAFFE, REFERENCE, needs_caffe, needs_reference
 
@@ -90,6 +90,33 @@ def test_a_mean_beside_the_net_is_used_and_sets_size_and_colour(tmp_path, data):
     files = net.layer[0].image_data_param
     assert (files.new_height, files.new_width, files.is_color) == (20, 18, True)
     np.testing.assert_array_equal(read_mean((tmp_path / "out/mean.binaryproto").read_bytes(), "mean"), mean)
+
+
+def test_labels_may_come_before_images(tmp_path, data):
+    swapped = small_net().replace('top: "data" top: "label"', 'top: "label" top: "data"')
+    assert list(prepare(tmp_path, data, write_specs(tmp_path, swapped))[2].layer[0].top) == ["data", "label"]
+
+
+def test_what_would_go_wrong_in_silence_is_warned_of(tmp_path, data):
+    net = small_net().replace("stride: 2", "stride: 2 ceil_mode: false").replace('weight_filler { type: "xavier" }', "")
+    result, _, _ = prepare(tmp_path, data, write_specs(tmp_path, net), "--set", 'lr_policy="exp"')
+    assert [warning.removeprefix(str(tmp_path)) for warning in result["warnings"][-3:]] == [
+        'with lr_policy "exp" and gamma 0, the rate falls to 0',
+        "/net.prototxt:3: conv: has no weight_filler, so it starts at 0 and may never learn",
+        "/net.prototxt:5: pool: BVLC Caffe 1.0 cannot read ceil_mode",
+    ]
+
+
+def test_the_users_own_solver_is_not_replaced(data, solver):
+    assert refuse("prepare", data, "--solver", solver, "--out", solver.parent)["file"] == str(solver)
+    assert solver.read_text() == SOLVER
+
+
+def test_a_whole_name_comes_before_a_namesake_beside_the_solver(tmp_path, monkeypatch, solver):
+    write_specs(tmp_path / "far/away")
+    monkeypatch.chdir(tmp_path)
+    setup = gather(Workspace(), TrainOptions(solver=str(solver)), trusted=True)
+    assert [file.name for file in setup.companions.values()] == ["far/away/net.prototxt"]
 
 
 def test_an_untrusted_solver_reaches_nothing_outside_its_folder(tmp_path):

@@ -64,7 +64,7 @@ def test_an_archive_and_a_solver_become_a_model_that_predicts(tmp_path, data, mo
 def test_spare_outputs_warn_and_are_never_predicted(tmp_path):
     data = shapes_archive(tmp_path / "data.tar.gz", classes=["2", "10"], colour=True)
     net = small_net(outputs=7, transform='mean_file: "gone.binaryproto" scale: 0.01 crop_size: 14')
-    result = netbrew.train(data, solver=write_specs(tmp_path, net), set={"max_iter": 0})
+    result = netbrew.train(data, solver=write_specs(tmp_path, net), set={"max_iter": np.int64(0), "solver_mode": "cpu"})
 
     assert result["labels"] == ["2", "10"]
     assert "7 outputs for 2 classes" in " ".join(result["warnings"])
@@ -96,15 +96,17 @@ def test_a_net_that_keras_cannot_hold_is_still_a_model(tmp_path, data):
 
 
 def test_a_time_limit_ends_training_with_a_model(data, solver):
-    result = succeed("train", data, "--solver", solver, "--set", "max_iter=100000000", "--time-limit", "1s")
+    result = succeed("train", data, "--solver", solver, "--set", "max_iter=1e8", "--time-limit", "1s")
     assert result["model"] == "scratch@1" and result["iteration"] < 100_000_000
+    assert "the time limit ended training" in result["warnings"][-1]
 
 
 def test_a_deploy_net_trains_without_a_solver(tmp_path, data):
     (tmp_path / "deploy.prototxt").write_text("""
         input: "data" input_shape { dim: 1 dim: 1 dim: 12 dim: 12 }
         layer { name: "small" type: "Power" bottom: "data" top: "small" power_param { scale: 0.01 } }
-        layer { name: "fc" type: "InnerProduct" bottom: "small" top: "fc" inner_product_param { num_output: 3 } }
+        layer { name: "hidden" type: "InnerProduct" bottom: "small" top: "h" inner_product_param { num_output: 8 } }
+        layer { name: "fc" type: "InnerProduct" bottom: "h" top: "fc" inner_product_param { num_output: 3 } }
         layer { name: "prob" type: "Softmax" bottom: "fc" top: "prob" }""")
     assert succeed("train", data, "--net", tmp_path / "deploy.prototxt")["metrics"]["accuracy"] > 0.9
 

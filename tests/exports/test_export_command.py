@@ -11,8 +11,6 @@ import onnxruntime
 import pytest
 from PIL import Image
 
-# Prefect's import closes the stream that TensorFlow logs to, unless that is sys.stderr. So not within a command.
-import netbrew.flows.training  # noqa: F401
 from netbrew.formats.caffe.weights import read_caffemodel
 from netbrew.models import caffe_export, onnx_export
 from netbrew.models.loading import load_model

@@ -14,7 +14,7 @@ def _pairs(context: click.Context, option: click.Parameter, given: tuple[str, ..
     for pair in given:
         if "=" not in pair:
             raise click.BadParameter(f"{pair!r} is not KEY=VALUE.")
-    return {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in given)}
+    return {key.strip(): value.strip().strip("\"'") for key, _, value in (pair.partition("=") for pair in given)}
 
 
 set_option = click.option(

@@ -18,7 +18,7 @@ from netbrew.errors import DataError, InputError, Origin
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f\x85\u2028\u2029/\\:*?"<>|]|^[. ]|[. ]$')
 _MAX_NAME_BYTES = 200
-_OURS = ".netbrew-images"
+OURS = ".netbrew-images"
 """Marks a folder whose image folders we wrote, and so may replace."""
 
 
@@ -37,12 +37,12 @@ def write_images(dataset: Dataset, folder: Path) -> None:
         raise DataError("only 8-bit grey or colour samples can be written as image files", dataset.sources[0].origin)
     roots = [folder / images_folder for _, images_folder, _ in _sides(dataset)]
     for root in roots:
-        if root.is_symlink() or root.is_file() or (any(root.glob("*")) and not (folder / _OURS).exists()):
+        if root.is_symlink() or root.is_file() or (any(root.glob("*")) and not (folder / OURS).exists()):
             raise InputError(
                 "this is in the way, and netbrew did not write it; choose another folder", Origin(str(root))
             )
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _OURS).touch()
+    (folder / OURS).touch()
     for root, (_, _, split) in zip(roots, _sides(dataset), strict=True):
         if root.exists():
             shutil.rmtree(root)

@@ -1,10 +1,11 @@
 """Files that a user names: specs, weights, means and images, on this machine or in S3."""
 
+import errno
 import os
 import posixpath
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from netbrew.errors import InputError, Origin
 from netbrew.storage.blobs import filesystem
@@ -15,8 +16,8 @@ MAX_BYTES = 2**31  # protobuf's own limit, and so the largest caffemodel
 def absolute(location: str) -> str:
     """A location that means the same in another process, and that holds no secret."""
     if "://" not in location:
-        return str(Path(location).expanduser().absolute())
-    if "@" in urlsplit(location).netloc:
+        return str(Path(os.path.expanduser(location)).absolute())
+    if re.match(r"[^/]*://[^/?#]*@", location):
         raise InputError("a URL must not carry a user name or password, since it is kept with the run")
     return location
 
@@ -40,13 +41,18 @@ def read_user_file(location: str, max_bytes: int = MAX_BYTES) -> bytes:
         raise InputError("there is no such file", origin) from None
     except PermissionError:
         raise InputError("there is no permission to read the file", origin) from None
+    except OSError as error:
+        if error.errno in (errno.ENAMETOOLONG, errno.ELOOP):
+            raise InputError(f"the file cannot be opened: {error.strerror}", origin) from None
+        raise
 
 
 def find_beside(spec: str, name: str, *, trusted: bool) -> str | None:
     """The file that `spec` calls `name`.
 
     Specs hold paths from their authors' machines, so ever shorter tails of the name are tried in the spec's folder.
-    Only a trusted spec on this machine may reach outside that folder.
+    Only a trusted spec on this machine may reach outside that folder: there, the whole name is tried first, from that
+    folder and then, as Caffe does, from the current one.
     """
     folder, is_local = posixpath.dirname(spec), not spec.startswith("s3://")
     name = name.replace("\\", "/").replace("\0", "")
@@ -54,7 +60,7 @@ def find_beside(spec: str, name: str, *, trusted: bool) -> str | None:
         return None
     anywhere = [posixpath.join(folder, name), name] if trusted and is_local and "://" not in name else []
     fs, _ = filesystem("file://" if is_local else spec)
-    for candidate in (*anywhere[:1], *_within(folder, name), *anywhere[1:]):
+    for candidate in (*anywhere, *_within(folder, name)):
         if fs.isfile(absolute(candidate)) and (anywhere or not is_local or _stays_in(folder, candidate)):
             return candidate
     # Windows and macOS let a name differ from its file in letter case.

@@ -39,7 +39,7 @@ def train_to_end(workspace: Workspace, lease: Lease, show: Callable[[Progress], 
         fresh = initial_weights(test.graph, recipe.random_seed) | initial_weights(train.graph, recipe.random_seed)
         start = replace(start, weights=fresh | start.weights)
     runs.rewind(lease, start.iteration)
-    if plan.wants_gpu and device == "CPU":
+    if recipe.solver_mode == "GPU" and device == "CPU":
         runs.log(run.id, NO_GPU, level=logging.WARNING)
     runs.log(run.id, f"training on {device}, from iteration {start.iteration} to {recipe.max_iter}")
 

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from netbrew.datasets import Dataset, ingest_source
-from netbrew.datasets.toc import write_images, write_tocs
+from netbrew.datasets.toc import OURS, write_images, write_tocs
+from netbrew.errors import InputError, Origin
 from netbrew.schemas.requests import SCRATCH, TrainOptions
 from netbrew.storage.user_files import check_output_folder
 from netbrew.storage.workspace import Workspace
@@ -21,6 +22,11 @@ def prepare_folder(
     version = index(workspace, SCRATCH, ingest_source(store, data), ingest_source(store, test) if test else None)
     dataset = Dataset.open(store, version.id)
     built = build(store, setup, dataset)
+    if not (out / OURS).exists():
+        for path in filter(Path.exists, (out / name for name in built.files)):
+            raise InputError(
+                "this would be replaced, and netbrew did not write it; choose another --out", Origin(str(path))
+            )
     workspace.projects.adopt(SCRATCH, version)
     out.mkdir(parents=True, exist_ok=True)
     write_images(dataset, out)
@@ -28,7 +34,7 @@ def prepare_folder(
     for name, content in built.files.items():
         (out / name).write_bytes(content)
     summary = dataset.summary()
-    warnings = [*summary["warnings"], *built.warnings]
+    warnings = [*summary["warnings"], *built.warnings, *built.beyond_bvlc]
     if setup.weights:
         warnings.append(f"the solver's weights are left out; give Caffe -weights {setup.weights.name}")
     return {key: summary[key] for key in ("dataset", "labels", "counts")} | {

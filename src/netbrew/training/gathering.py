@@ -13,7 +13,7 @@ from netbrew.formats.caffe.weights import read_caffemodel
 from netbrew.graph.serial import dump_weights
 from netbrew.models.loading import is_model, load_model
 from netbrew.schemas.requests import TrainOptions
-from netbrew.schemas.runs import Setup, StoredFile
+from netbrew.schemas.runs import Setup, StoredFile, WeightsCard
 from netbrew.storage.blobs import key_of
 from netbrew.storage.user_files import find_beside, read_user_file
 from netbrew.storage.workspace import Workspace
@@ -45,8 +45,8 @@ def gather(
         files.take_means(mean_files(nets.spec))
 
     start = files.start(options, solver if options.solver else None)
-    if start == Setup() and not is_new_net:
-        start = Setup(weights=base.weights, weights_format=base.weights_format)
+    if start == Setup() and not options.net:  # weights belong to their net
+        start = Setup(weights=base.weights, weights_card=base.weights_card)
     files.store()
     chosen = {"solver": solver_file, "net": net_file, "companions": files.companions, "overrides": overrides}
     return start.model_copy(update=chosen | {"time_limit": options.time_limit or base.time_limit})
@@ -105,7 +105,8 @@ class _Files:
     def _weights(self, name: str) -> Setup:
         if is_model(name, self.workspace):
             model = load_model(name, self.workspace)
-            return Setup(weights=self.take(model.name or name, dump_weights(model.weights)), weights_format="netbrew")
+            card = WeightsCard(labels=model.card.labels, preprocessing=model.card.preprocessing)
+            return Setup(weights=self.take(model.name or name, dump_weights(model.weights)), weights_card=card)
         return Setup(weights=self._checked(self.take(name)))
 
     def _snapshot(self, name: str) -> Setup:

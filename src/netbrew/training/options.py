@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from pydantic import ValidationError
 
 from netbrew.errors import InputError
@@ -25,6 +26,13 @@ def seconds(duration: str | float) -> float:
     return total
 
 
+def _plain(value: Any) -> Any:
+    """Tuples, and NumPy's numbers and arrays, as JSON has them."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
 def train_options(
     *,
     solver: Location | None = None,
@@ -42,7 +50,7 @@ def train_options(
             weights=os.fspath(weights or ""),
             snapshot=os.fspath(snapshot or ""),
             seed=-1 if seed is None else seed,
-            overrides={key: list(value) if isinstance(value, tuple) else value for key, value in (set or {}).items()},
+            overrides={key: _plain(value) for key, value in (set or {}).items()},
             time_limit=0 if time_limit is None else seconds(time_limit),
         )
     except ValidationError as error:

@@ -14,7 +14,7 @@ def make_plan(workspace: Workspace, setup: Setup, dataset_id: str) -> Plan:
     store = workspace.store
     dataset = Dataset.open(store, dataset_id)
     given = Given(workspace, setup)
-    built = build(store, setup, dataset, given.layers())
+    built = build(store, setup, dataset, given.habits)
     start = given.fit_to(built.train.graph, built.recipe, dataset)
     return Plan(
         dataset=dataset_id,
@@ -24,11 +24,10 @@ def make_plan(workspace: Workspace, setup: Setup, dataset_id: str) -> Plan:
         start=store.add("weights", start.checkpoint.dump()) if start else None,
         started_from=start.source if start else None,
         time_limit=setup.time_limit,
-        wants_gpu=built.wants_gpu,
         specs={name: store.add("specs", content) for name, content in built.files.items()},
         sources=tuple(setup.files()),
         notes=(*built.notes, *(start.notes if start else ())),
-        warnings=(*dataset.summary()["warnings"], *built.warnings),
+        warnings=(*dataset.summary()["warnings"], *built.warnings, *(start.warnings if start else ())),
     )
 
 

@@ -4,14 +4,17 @@ from dataclasses import dataclass, replace
 
 from netbrew.datasets import Dataset
 from netbrew.errors import InputError
+from netbrew.formats.caffe.feeds import Habits
 from netbrew.formats.caffe.solverstate import read_solverstate
 from netbrew.formats.caffe.weights import match_weights, read_caffemodel
 from netbrew.graph import Array, Graph, Weights
 from netbrew.graph.serial import load_weights
+from netbrew.models.model import MEAN_IMAGE
 from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Plan, Setup
 from netbrew.storage.workspace import Workspace
 from netbrew.training.checkpoints import Checkpoint, history_slots
+from netbrew.training.heads import follow_labels
 
 Layers = dict[str, list[Array]]
 """Blobs by layer name, as a caffemodel lists them."""
@@ -30,10 +33,15 @@ class Given:
             self.source, self._earlier = f"run {setup.snapshot_run}", Checkpoint.load(workspace.store.get(key))
         elif setup.weights:
             self.source, data = setup.weights.name, workspace.store.get(setup.weights.key)
-            if setup.weights_format == "netbrew":
+            if setup.weights_card:
                 self._earlier = Checkpoint(load_weights(data))
             else:
                 self._caffemodel = read_caffemodel(data, self.source)
+
+    @property
+    def habits(self) -> Habits:
+        card = self._setup.weights_card
+        return Habits(self.layers(), card.preprocessing if card else None, self._earlier.weights.get(MEAN_IMAGE))
 
     def layers(self, graph: Graph | None = None) -> Layers:
         return self._caffemodel or _by_layer(self._earlier.weights, graph)
@@ -52,7 +60,10 @@ class Given:
             raise InputError(f"{source} is at iteration {earlier.iteration}; raise max_iter, now {recipe.max_iter}")
         groups = {f"loaded from {source}": match.loaded, "fresh": match.fresh, f"unused in {source}": match.unused}
         notes = [f"{title}: {', '.join(names) or 'no layer'}" for title, names in groups.items()]
-        return Start(replace(earlier, weights=match.weights, seconds=0, recent_losses=[]), source, notes)
+        weights, warnings = match.weights, list[str]()
+        if card := self._setup.weights_card:
+            weights, warnings = follow_labels(graph, weights, card.labels, dataset.labels)
+        return Start(replace(earlier, weights=weights, seconds=0, recent_losses=[]), source, notes, warnings)
 
     def _check_continuation(self, run: str, recipe: Recipe, dataset: Dataset) -> None:
         key = self._workspace.runs.get(run).plan_key
@@ -70,6 +81,7 @@ class Start:
     checkpoint: Checkpoint
     source: str
     notes: list[str]
+    warnings: list[str]
 
 
 def _by_layer(weights: Weights, graph: Graph | None) -> Layers:

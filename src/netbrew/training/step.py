@@ -18,7 +18,8 @@ _RESERVED = ("iteration", "phase", "loss", "learning_rate")
 def reported(result: Result) -> dict[str, tf.Tensor]:
     """The weighted loss, each metric, and each loss where there are several, by their names in metrics.csv."""
     named = {**(result.losses if len(result.losses) > 1 else {}), **result.metrics}
-    return {"loss": result.loss} | {f"{name} (blob)" if name in _RESERVED else name: x for name, x in named.items()}
+    total = {"loss": result.loss} if result.losses else {}
+    return total | {f"{name} (blob)" if name in _RESERVED else name: x for name, x in named.items()}
 
 
 class Step:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from netbrew.schemas.runs import Plan
+from netbrew.schemas.runs import Plan, Status
 from netbrew.schemas.tables import RunRow
 from netbrew.storage.workspace import Workspace
 
@@ -15,10 +15,12 @@ def summarise_runs(workspace: Workspace, runs: Iterable[RunRow]) -> list[dict[st
 def describe_run(workspace: Workspace, run_id: str) -> dict[str, Any]:
     run = workspace.runs.get(run_id)
     plan = workspace.load(Plan, run.plan_key) if run.plan_key else None
+    is_cut_short = run.status == Status.COMPLETED and run.iteration < (run.max_iter or 0)
+    cut_short = [f"the time limit ended training at iteration {run.iteration} of {run.max_iter}"] * is_cut_short
     return _summary(workspace, run) | {
         "recipe": plan.recipe.model_dump(mode="json", exclude_none=True) if plan else None,
         "notes": list(plan.notes) if plan else [],
-        "warnings": list(plan.warnings) if plan else [],
+        "warnings": [*plan.warnings, *cut_short] if plan else [],
     }
 
 

@@ -1,7 +1,9 @@
 """What a data layer of any type says about its images: batch, size, colour and transform."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -25,6 +27,17 @@ class ImageFacts:
     typical_size: Size
     uniform_size: bool
     channels: int
+    from_database: bool = False
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What the weights that are to be loaded say of their net and its input."""
+
+    layers: Mapping[str, Sequence[np.ndarray]] = field(default_factory=dict)
+    preprocessing: Preprocessing | None = None
+    """Only our own models know it."""
+    mean_image: np.ndarray | None = None
 
 
 @dataclass
@@ -37,10 +50,12 @@ class Stated:
     size: Size | None = None
     channels: int | None = None
     reads_files: bool = False
+    channel_order: Literal["rgb", "bgr"] = "bgr"
     ignored: list[str] = field(default_factory=list)
 
 
-def read_data_layer(layer: LayerParameter, origin: Origin) -> Stated:
+def read_data_layer(layer: LayerParameter, origin: Origin, top: int = 0) -> Stated:
+    """`top` is the one that has the images."""
     stated = Stated(TransformationParameter())
     stated.transform.CopyFrom(layer.transform_param)
     stated.ignored = [each.name for each, _ in layer.transform_param.ListFields() if each.name not in _TRANSFORM_FIELDS]
@@ -70,11 +85,28 @@ def read_data_layer(layer: LayerParameter, origin: Origin) -> Stated:
             stated.batch_size, stated.channels = memory.batch_size, memory.channels or None
             stated.size = (memory.height, memory.width) if memory.height and memory.width else None
         case _:
-            shape = tuple(layer.input_param.shape[0].dim) if layer.input_param.shape else ()
+            shapes = layer.input_param.shape
+            shape = tuple(shapes[min(top, len(shapes) - 1)].dim) if shapes else ()
             if len(shape) != 4 or min(shape) < 1:
                 raise SpecError(f"an input of images needs four sizes above 0 (N, C, H, W), and has {shape}", origin)
             stated.batch_size, stated.channels, stated.size = shape[0], shape[1], (shape[2], shape[3])
     return stated
+
+
+def inherit(stated: Stated, steps: Preprocessing, mean_image: np.ndarray | None, *, has_transform: bool) -> None:
+    """Fill in what the layer leaves open from the model that is being fine-tuned."""
+    size, transform = (steps.image.height, steps.image.width), stated.transform
+    stated.channel_order, stated.channels = steps.channel_order, stated.channels or steps.image.channels
+    if has_transform:
+        stated.size = stated.size or (size if transform.crop_size == (steps.crop or (0,))[0] else None)
+        return
+    if steps.crop and steps.crop == stated.size == steps.crop[::-1]:
+        stated.size, transform.crop_size = size, steps.crop[0]
+    transform.scale = steps.scale
+    if mean_image is not None and stated.size == size:
+        transform.mean_file = "the model's mean image"
+    else:
+        transform.mean_value[:] = steps.mean if mean_image is None else mean_image.mean(axis=(1, 2)).tolist()
 
 
 def apply_recipe(stated: Stated, recipe: Recipe, *, training: bool) -> None:
@@ -120,7 +152,7 @@ def settle(stated: Stated, facts: ImageFacts, mean: np.ndarray | None, origin: O
         image=ImageFormat(height=height, width=width, channels=channels),
         crop=(transform.crop_size, transform.crop_size) if transform.crop_size else None,
         mirror=transform.mirror,
-        channel_order="bgr",
+        channel_order=stated.channel_order,
         mean=means * channels if len(means) == 1 else means,
         mean_image=bool(transform.mean_file),
         scale=as_written(transform.scale),
@@ -130,7 +162,11 @@ def settle(stated: Stated, facts: ImageFacts, mean: np.ndarray | None, origin: O
 def _size_for(stated: Stated, facts: ImageFacts) -> Size:
     """A database was made at some size that its net does not state, so a likely one is chosen."""
     crop, size = stated.transform.crop_size, facts.typical_size
-    if facts.uniform_size and crop <= min(size) and (stated.reads_files or max(size) <= 2 * crop):
+    if (
+        facts.uniform_size
+        and crop <= min(size)
+        and (stated.reads_files or facts.from_database or max(size) <= 2 * crop)
+    ):
         return size
     if crop:
         side = 256 if 224 <= crop <= 256 else math.ceil(crop * 8 / 7)  # ImageNet's nets crop 224 or 227 from 256

@@ -1,12 +1,14 @@
 """The nets that a solver names or holds, as one net with a state for each phase."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+
+from google.protobuf.message import Message
 
 from netbrew.errors import Origin, SpecError
 from netbrew.formats.caffe.net import DATA_LAYERS, NetSpec, net_of, select_layers, with_implied_stage
 from netbrew.formats.caffe.solver import Solver
-from netbrew.schemas.caffe_pb2 import TEST, TRAIN, LayerParameter, NetParameter, NetState, SolverParameter
+from netbrew.schemas.caffe_pb2 import TEST, TRAIN, LayerParameter, NetParameter, NetState, SolverParameter, later
 
 ReadNet = Callable[[str, Origin], NetSpec]
 """Given a file's name in the solver, and where that name stands."""
@@ -51,6 +53,20 @@ def mean_files(spec: NetSpec) -> dict[str, str]:
     """Each mean file's name, with the file of the net that names it."""
     named = zip(spec.message.layer, spec.origins, strict=True)
     return {name: origin.file or spec.file for layer, origin in named if (name := layer.transform_param.mean_file)}
+
+
+def fields_of_forks(spec: NetSpec) -> list[str]:
+    """A warning for each field that BVLC Caffe 1.0 would refuse."""
+
+    def later_fields(message: Message) -> Iterator[str]:
+        for field, value in message.ListFields():
+            if field.GetOptions().Extensions[later]:  # type: ignore[index]
+                yield field.name
+            elif isinstance(value, Message):
+                yield from later_fields(value)
+
+    parts = [(spec.message, Origin(spec.file)), *zip(spec.message.layer, spec.origins, strict=True)]
+    return [at.describe(f"BVLC Caffe 1.0 cannot read {name}") for part, at in parts for name in later_fields(part)]
 
 
 def with_layers(spec: NetSpec, layers: list[tuple[LayerParameter, Origin]]) -> NetSpec:

@@ -5,7 +5,7 @@ Each phase gets one image-list layer, whatever fed it before. The other layers s
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from netbrew.formats.caffe import feeds
 from netbrew.formats.caffe.files import Nets, only_in, with_layers
 from netbrew.formats.caffe.net import DATA_LAYERS, NetSpec, select_layers
 from netbrew.formats.caffe.solver import solver_message
+from netbrew.formats.caffe.weights import adapt_to_weights
 from netbrew.schemas.caffe_pb2 import TRAIN, LayerParameter, NetState, SolverParameter
 from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Feed
@@ -41,20 +42,25 @@ class Rewritten:
     warnings: list[str]
 
 
-def rewrite_net(nets: Nets, recipe: Recipe, facts: feeds.ImageFacts, means: Mapping[str, np.ndarray]) -> Rewritten:
+def rewrite_net(
+    nets: Nets, recipe: Recipe, facts: feeds.ImageFacts, means: Mapping[str, np.ndarray], habits: feeds.Habits
+) -> Rewritten:
     """`means` holds the mean files that were found, by their names in the net."""
-    spec = nets.spec
-    rewriter = _Rewriter(recipe, facts, means)
+    spec = adapt_to_weights(nets.spec, habits.layers)
     rest = [(layer, at) for layer, at in zip(spec.message.layer, spec.origins, strict=True) if not _feeds(layer)]
-    train_layers = _data_layers(spec, nets.train)
+    is_deploy_net = not any(layer.type.endswith("Loss") or any(layer.loss_weight) for layer, _ in rest)
+    labels = {layer.bottom[1] for layer, _ in rest if layer.type.endswith("Loss") and len(layer.bottom) > 1}
+    rewriter = _Rewriter(recipe, _suiting_weights(facts, rest, habits), means, habits, labels, is_deploy_net)
+    train_layers, test_layers = _data_layers(spec, nets.train), _data_layers(spec, nets.test)
     if not train_layers:
+        for layer, origin in rest:
+            if not layer.bottom:
+                raise SpecError(f"a {layer.type} layer cannot feed the images; put a Data layer in its place", origin)
         raise SpecError("no layer feeds images to the net in the TRAIN phase; add a Data layer", Origin(spec.file))
-    test_layers = _data_layers(spec, nets.test)
     if not test_layers:
         rewriter.notes.append("the net has no data layer for the TEST phase, so it gets one like that for TRAIN")
-    is_deploy_net = not any(layer.type.endswith("Loss") or any(layer.loss_weight) for layer, _ in rest)
-    train = rewriter.phase(nets.train, train_layers, is_deploy_net)
-    test = rewriter.phase(nets.test, test_layers or train_layers, is_deploy_net)
+    train, test = rewriter.phase(nets.train, train_layers), rewriter.phase(nets.test, test_layers or train_layers)
+    rewriter.see_to_fillers(rest)
     if is_deploy_net:
         rest = rewriter.with_loss(rest, train.feed.label_input, Origin(spec.file))
     notes, warnings = (list(dict.fromkeys(remarks)) for remarks in (rewriter.notes, rewriter.warnings))
@@ -85,28 +91,45 @@ def _data_layers(spec: NetSpec, state: NetState) -> list[Placed]:
     return [(layer, origin) for layer, origin in placed if _feeds(layer)]
 
 
+def _suiting_weights(facts: feeds.ImageFacts, layers: list[Placed], habits: feeds.Habits) -> feeds.ImageFacts:
+    """Grey or colour, as a loaded first convolution has it."""
+    first = next((layer for layer, _ in layers if layer.type == "Convolution"), None)
+    if first and (blobs := habits.layers.get(first.name)) and blobs[0].ndim == 4:
+        channels = blobs[0].shape[1] * first.convolution_param.group
+        if {channels, facts.channels} == {1, 3}:
+            return replace(facts, channels=channels)
+    return facts
+
+
 @dataclass
 class _Rewriter:
     recipe: Recipe
     facts: feeds.ImageFacts
     means: Mapping[str, np.ndarray]
+    habits: feeds.Habits
+    read_as_labels: set[str]
+    is_deploy_net: bool
     layers: list[Placed] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     _mean_files: dict[object, str] = field(default_factory=dict)
 
-    def phase(self, state: NetState, data_layers: list[Placed], is_deploy_net: bool) -> RewrittenPhase:
-        (layer, origin), training = data_layers[0], state.phase == TRAIN
-        tops = [top for each, _ in data_layers for top in each.top]
-        if is_deploy_net and len(tops) == 1:
-            tops.append("label")
+    def phase(self, state: NetState, data_layers: list[Placed]) -> RewrittenPhase:
+        given = [(top, index, placed) for placed in data_layers for index, top in enumerate(placed[0].top)]
+        given.sort(key=lambda each: each[0] in self.read_as_labels)
+        tops = [top for top, _, _ in given] + ["label"] * (self.is_deploy_net and len(given) == 1)
         if len(tops) != 2:
             cause = f"training needs two blobs, images and their labels, and the data layers give {tops}"
             raise SpecError(cause, data_layers[-1][1])
 
-        stated = feeds.read_data_layer(layer, origin)
-        if is_deploy_net and layer.type == "Input":
+        (_, index, (layer, origin)), training = given[0], state.phase == TRAIN
+        stated = feeds.read_data_layer(layer, origin, index)
+        if self.is_deploy_net and layer.type == "Input":
             stated.batch_size = None  # it was chosen for prediction
+        if model := self.habits.preprocessing:
+            feeds.inherit(stated, model, self.habits.mean_image, has_transform=layer.type != "Input")
+            if layer.type == "Input":
+                self.notes.append(origin.describe("images are prepared as for the model that the weights come from"))
         feeds.apply_recipe(stated, self.recipe, training=training)
         if not stated.batch_size:
             stated.batch_size = feeds.DEFAULT_BATCH_SIZE
@@ -118,7 +141,7 @@ class _Rewriter:
             stated.transform.ClearField("mirror")
         self.warnings += [origin.describe(f"{name} is ignored") for name in stated.ignored]
 
-        mean = self.means.get(stated.transform.mean_file)
+        mean = self._mean(stated, origin)
         steps = feeds.settle(stated, self.facts, mean, origin)
         feed = Feed(
             image_input=tops[0],
@@ -127,15 +150,21 @@ class _Rewriter:
             shuffle=stated.shuffle,
             preprocessing=steps,
         )
-        mean_file = self._mean_file(stated.transform.mean_file, feed, origin) if steps.mean_image else None
+        mean_file = self._mean_file(stated.transform.mean_file, feed) if steps.mean_image else None
         self.layers.append((self._image_list(only_in(state, layer), feed, mean_file, origin), origin))
         return RewrittenPhase(state, feed, mean_file, mean)
 
-    def _mean_file(self, name: str, feed: Feed, origin: Origin) -> str:
-        if name not in self.means:
-            self.notes.append(
-                origin.describe(f"{name} was not found, so the mean is computed from the training images")
-            )
+    def _mean(self, stated: feeds.Stated, origin: Origin) -> np.ndarray | None:
+        name, inherited = stated.transform.mean_file, self.habits.mean_image
+        if not name or name in self.means:
+            return self.means.get(name)
+        if inherited is not None and inherited.shape == (stated.channels, *(stated.size or ())):
+            self.notes.append(origin.describe("the mean is that of the model that the weights come from"))
+            return inherited
+        self.notes.append(origin.describe(f"{name} was not found, so the mean is computed from the training images"))
+        return None
+
+    def _mean_file(self, name: str, feed: Feed) -> str:
         fresh = "test-mean.binaryproto" if self._mean_files else "mean.binaryproto"
         return self._mean_files.setdefault((name, feed.preprocessing.image), fresh)
 
@@ -163,6 +192,19 @@ class _Rewriter:
             transform.mean_file = mean_file
         transform.mean_value.extend(steps.mean)
         return layer
+
+    def see_to_fillers(self, layers: list[Placed]) -> None:
+        """Weights without a filler start at 0, from which only a net's last layer can learn."""
+        weighted = [placed for placed in layers if placed[0].type in ("Convolution", "Deconvolution", "InnerProduct")]
+        for layer, origin in weighted:
+            settings = layer.inner_product_param if layer.type == "InnerProduct" else layer.convolution_param
+            if settings.HasField("weight_filler") or layer.name in self.habits.layers:
+                continue
+            if self.is_deploy_net:
+                settings.weight_filler.type = "xavier"
+                self.notes.append(origin.describe("has no weight_filler, and is given xavier"))
+            elif layer is not weighted[-1][0]:
+                self.warnings.append(origin.describe("has no weight_filler, so it starts at 0 and may never learn"))
 
     def with_loss(self, layers: list[Placed], label: str, net: Origin) -> list[Placed]:
         if not layers or not layers[-1][0].top:

@@ -16,7 +16,7 @@ Solver = Parsed[SolverParameter]
 
 NET_FIELDS = ("net", "net_param", "train_net", "train_net_param", "test_net", "test_net_param")
 _SHARED_KEYS = [key for key in Recipe.model_fields if key in SolverParameter.DESCRIPTOR.fields_by_name]
-_READ_ELSEWHERE = {*NET_FIELDS, "train_state", "test_state", "solver_type", "solver_mode", "snapshot_prefix", "weights"}
+_READ_ELSEWHERE = {*NET_FIELDS, "train_state", "test_state", "solver_type", "snapshot_prefix", "weights"}
 _WITHOUT_EFFECT = {
     "debug_info",
     "device_id",
@@ -51,6 +51,8 @@ def stated_keys(solver: Solver, test_net: int = 0) -> dict[str, Any]:
         keys["test_iter"] = message.test_iter[min(test_net, len(message.test_iter) - 1)]
     if message.HasField("solver_type"):
         keys["type"] = SolverParameter.SolverType.Name(message.solver_type)
+    if message.HasField("solver_mode"):
+        keys["solver_mode"] = SolverParameter.SolverMode.Name(message.solver_mode)
     if message.random_seed < 0:
         keys.pop("random_seed", None)
     return keys
