@@ -1,3 +1,6 @@
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -5,17 +8,35 @@ import click
 from netbrew.cli.output import Result, reports, warn
 from netbrew.cli.train import FOLDER
 
+_SKIPPED_SHOWN = 20
+
 
 def _as_text(result: Result) -> str:
-    counts = result["counts"]
+    counts, skipped = result["counts"], result["skipped"]
+    unlisted = len(skipped) - _SKIPPED_SHOWN
     return "\n".join(
         [
             f"dataset  {result['dataset']}",
+            f"layout   {result['layout']}",
             f"classes  {len(result['labels'])}",
             f"images   {counts['train']:,} for training, {counts['test']:,} for testing",
-            *(f"skipped  {file['path']}: {file['reason']}" for file in result["skipped"]),
+            f"copies   {result['duplicates']:,} exact, {result['near_duplicates']:,} near",
+            *(f"skipped  {file['path']}: {file['reason']}" for file in skipped[:_SKIPPED_SHOWN]),
+            *([f"skipped  {unlisted:,} more, which --json lists"] if unlisted > 0 else []),
+            *([f"report   {result['report']}"] if "report" in result else []),
         ]
     )
+
+
+@contextmanager
+def _counting_files() -> Iterator[Callable[[int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status("reading") as status:
+        yield lambda count: status.update(f"{count:,} files read")
 
 
 @click.command()
@@ -28,10 +49,17 @@ def _as_text(result: Result) -> str:
     show_default=True,
     help="Without --test, the share of DATA to hold out.",
 )
+@click.option(
+    "--group-by",
+    metavar="PATTERN",
+    help="Keep files on one side if this regular expression finds the same text in their names.",
+)
 @click.option("--project", metavar="NAME", help="Extend this project's dataset.")
-@click.option("--out", type=FOLDER, help="Write the TOCs and the labels here.")
+@click.option("--out", type=FOLDER, help="Write the TOCs, the labels and dataset.html here.")
 @reports(_as_text)
-def ingest(data: str, test: str | None, test_share: float, project: str | None, out: Path | None) -> Result:
+def ingest(
+    data: str, test: str | None, test_share: float, group_by: str | None, project: str | None, out: Path | None
+) -> Result:
     """Store DATA, an archive or folder of labelled images, as a dataset."""
     from netbrew.datasets import Dataset, ingest_source
     from netbrew.datasets.toc import write_tocs
@@ -46,11 +74,19 @@ def ingest(data: str, test: str | None, test_share: float, project: str | None, 
     if out:
         check_output_folder(out)
     workspace = Workspace()
-    sources = ingest_source(workspace.store, data), ingest_source(workspace.store, test) if test else None
-    dataset = Dataset.open(workspace.store, index_and_adopt(workspace, project or SCRATCH, *sources, test_share))
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
-        write_tocs(dataset, out)
+    store = workspace.store
+    with workspace.database.reusing_blobs(), _counting_files() as progress:
+        sources = (
+            ingest_source(store, data, progress=progress, group_by=group_by),
+            ingest_source(store, test, progress=progress) if test else None,
+        )
+        dataset = Dataset.open(store, index_and_adopt(workspace, project or SCRATCH, *sources, test_share))
     summary = dataset.summary()
+    if out:
+        from netbrew.datasets.report import render
+
+        write_tocs(dataset, out)
+        (out / "dataset.html").write_text(render(dataset), "utf-8")
+        summary["report"] = str(out / "dataset.html")
     warn(summary["warnings"])
     return summary
