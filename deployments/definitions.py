@@ -30,7 +30,7 @@ _ONE_AT_A_TIME = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyL
 def apply_all(workspace: Workspace, gpus: int | None = None, image: str | None = None) -> dict[str, Any]:
     """Without `gpus` and `image`, the GPU pool keeps the limit and the kind that it has."""
     try:
-        with connect() as client:
+        with connect(retries=5) as client:
             _apply_pool(client, CPU_POOL, "Ingest, preparation and upkeep", None, None)
             limit = _apply_pool(client, GPU_POOL, "Training, one run a GPU", gpus, image)
             applied = [
@@ -52,7 +52,13 @@ def project_schedules(workspace: Workspace) -> dict[str, str]:
 
 def apply_schedules(crons: Mapping[str, str]) -> RunnerDeployment:
     schedules = [Cron(cron, timezone="UTC", slug=name, parameters={"project": name}) for name, cron in crons.items()]
-    return _apply(retrain, schedules=schedules)
+    deployment = _apply(retrain, schedules=schedules)
+    if not schedules:  # an empty list leaves the old ones as they are
+        with connect(retries=5) as client:
+            applied = client.read_deployment_by_name(deployment.full_name)
+            for schedule in applied.schedules:
+                client.delete_deployment_schedule(applied.id, schedule.id)
+    return deployment
 
 
 def _upkeep(cron: str) -> dict[str, Any]:

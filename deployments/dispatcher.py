@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import httpx
 from prefect.exceptions import ObjectNotFound
@@ -25,11 +25,13 @@ logger = logging.getLogger("netbrew")
 @contextmanager
 def dispatching(workspace: Workspace) -> Iterator[None]:
     stop = threading.Event()
-    loops = [_Loop("taking in uploads", _TakingIn(workspace), workspace, stop)]
+    loops: list[_Loop] = [_TakingIn("taking in uploads", workspace, stop)]
     if is_tracked():
-        loops.append(_Loop("dispatching to Prefect", _Dispatching(workspace), workspace, stop))
+        loops.append(_Dispatching("dispatching to Prefect", workspace, stop))
     else:
         logger.warning("PREFECT_API_URL is not set, so uploads are queued and none is trained")
+    for loop in loops:
+        loop.start()
     try:
         yield
     finally:
@@ -39,16 +41,16 @@ def dispatching(workspace: Workspace) -> Iterator[None]:
 
 
 class _Loop(threading.Thread):
-    def __init__(self, name: str, step: Callable[[], None], workspace: Workspace, stop: threading.Event) -> None:
+    def __init__(self, name: str, workspace: Workspace, stop: threading.Event) -> None:
         super().__init__(name=name, daemon=True)
-        self._step, self._pause, self._stopping = step, workspace.settings.poll_seconds, stop
-        self.start()
+        self._workspace, self._stopping = workspace, stop
 
-    def run(self) -> None:
+    def _repeat(self, step: Callable[[], None]) -> None:
+        """Until the stop, whatever goes wrong. An outage is logged once."""
         trouble = None
         while not self._stopping.is_set():
             try:
-                self._step()
+                step()
             except Exception as error:
                 if type(error) is not trouble:
                     is_outage = is_transient(error) or isinstance(error, httpx.HTTPError | ObjectNotFound)
@@ -60,42 +62,46 @@ class _Loop(threading.Thread):
                 if trouble:
                     logger.info("%s goes on", self.name)
                 trouble = None
-            self._stopping.wait(self._pause)
+            self._stopping.wait(self._workspace.settings.poll_seconds)
 
 
-class _TakingIn:
-    def __init__(self, workspace: Workspace) -> None:
-        self._intake, self._swept_at = Intake(workspace), -math.inf
+class _TakingIn(_Loop):
+    _swept_at = -math.inf
+
+    def run(self) -> None:
+        intake = Intake(self._workspace)
+        self._repeat(lambda: self._take_in(intake))
+
+    def _take_in(self, intake: Intake) -> None:
+        intake.follow_notices()
         # A folder announces nothing, and is cheap to list.
-        self._sweep_seconds = workspace.settings.sweep_seconds or (1 if self._intake.inboxes.is_folder else 60)
-
-    def __call__(self) -> None:
-        self._intake.follow_notices()
-        if time.monotonic() - self._swept_at >= self._sweep_seconds:
-            self._intake.sweep()
+        sweep_seconds = self._workspace.settings.sweep_seconds or (1 if intake.inboxes.is_folder else 60)
+        if time.monotonic() - self._swept_at >= sweep_seconds:
+            intake.sweep()
             self._swept_at = time.monotonic()
 
 
-class _Dispatching:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._connection = ExitStack()
-        self._reconciler: Reconciler | None = None
-        self._schedules: dict[str, str] | None = None
-        self._sound_since, self._mended_at = math.inf, -math.inf
+class _Dispatching(_Loop):
+    _schedules: dict[str, str] | None = None
+    _database_up_since, _mended_at = math.inf, -math.inf
 
-    def __call__(self) -> None:
+    def run(self) -> None:
+        with connect() as client:
+            reconciler = Reconciler(self._workspace, client)
+            self._repeat(lambda: self._dispatch(reconciler))
+
+    def _dispatch(self, reconciler: Reconciler) -> None:
         workspace, lease = self._workspace, self._workspace.settings.lease_seconds
-        since, self._sound_since = min(self._sound_since, time.monotonic()), math.inf
-        trust_silence = time.monotonic() - since > lease
+        since, self._database_up_since = self._database_up_since, math.inf
+        schedules = project_schedules(workspace)
+        self._database_up_since = min(since, time.monotonic())
+        trust_silence = time.monotonic() - self._database_up_since > lease
         if trust_silence:
             workspace.runs.fail_abandoned(lease)
-        self._reconciler = self._reconciler or Reconciler(workspace, self._connection.enter_context(connect()))
-        self._reconciler.reconcile(trust_silence)
-        self._sound_since = since
+        reconciler.reconcile(trust_silence)
         if trust_silence and time.monotonic() - self._mended_at > lease:
-            self._reconciler.mend_strays()
+            reconciler.mend_strays()
             self._mended_at = time.monotonic()
-        if (schedules := project_schedules(workspace)) != self._schedules:
+        if schedules != self._schedules:
             apply_schedules(schedules)
             self._schedules = schedules

@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+from sqlalchemy import Engine
+from sqlalchemy.schema import CreateSchema
 
 from netbrew.errors import InputError, NetbrewError
 from netbrew.service.inboxes import Inboxes
@@ -30,7 +32,7 @@ logger = logging.getLogger("netbrew")
 
 def run_service(workspace: Workspace, port: int, prefect_port: int | None) -> dict[str, Any]:
     """Until SIGTERM, SIGINT or SIGHUP. Returns where the parts were."""
-    inboxes, home = Inboxes(workspace), workspace.settings.home
+    inboxes = Inboxes(workspace)
     _free_port(port, "--port")
     inboxes.make()
     places = {"api": f"http://{HOST}:{port}", "inboxes": inboxes.url()}
@@ -39,7 +41,9 @@ def run_service(workspace: Workspace, port: int, prefect_port: int | None) -> di
     parts: list[_Part] = []
     try:
         if not os.environ.get("PREFECT_API_URL"):
-            parts.append(_prefect_server(home, _free_port(prefect_port, "--prefect-port") if prefect_port else None))
+            parts.append(
+                _prefect_server(workspace, _free_port(prefect_port, "--prefect-port") if prefect_port else None)
+            )
             parts[-1].start()
         # The import takes a while, so it runs beside the server's start. Prefect reads its settings on import.
         from netbrew.deployments.definitions import apply_all
@@ -48,14 +52,14 @@ def run_service(workspace: Workspace, port: int, prefect_port: int | None) -> di
         prefect = os.environ["PREFECT_API_URL"].rstrip("/")
         places["prefect"] = str(httpx.URL(prefect.removesuffix("/api")).copy_with(userinfo=b""))
         if parts:
-            _wait(parts, lambda: _answers(f"{prefect}/health"))
+            _wait(parts[-1], lambda: _answers(f"{prefect}/health"))
         apply_all(workspace)
         parts.append(worker := _Part("the worker", ["netbrew.cli", "worker"]))
         pid = worker.start()
-        _wait(parts, lambda: are_at_work(pid))
+        _wait(parts[-1], lambda: are_at_work(pid))
         parts.append(_Part("the API", ["netbrew.cli", "serve", "--port", str(port)]))  # last, so /health speaks for all
         parts[-1].start()
-        _wait(parts, lambda: _answers(f"{places['api']}/health"))
+        _wait(parts[-1], lambda: _answers(f"{places['api']}/health"))
         logger.info("%s", _WELCOME.format(**places))
         while True:
             time.sleep(_RESTART_SECONDS)
@@ -135,7 +139,8 @@ def _ending_with_parent() -> Callable[[], object] | None:
     return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM) if sys.platform == "linux" else None
 
 
-def _prefect_server(home: Path, port: int | None) -> _Part:
+def _prefect_server(workspace: Workspace, port: int | None) -> _Part:
+    home = workspace.settings.home
     if port is None:
         try:
             port = _free_port(4200, "--prefect-port")
@@ -149,11 +154,29 @@ def _prefect_server(home: Path, port: int | None) -> _Part:
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "DO_NOT_TRACK": "1",
     }
+    if not {f"PREFECT_{part}_DATABASE_CONNECTION_URL" for part in ("SERVER", "API")} & os.environ.keys():
+        defaults |= _prefect_database(workspace.database.engine)
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
     logger.info("starting Prefect's server, which takes some 20 s")
     command = ["prefect", "server", "start", "--host", HOST, "--port", str(port)]
     return _Part("Prefect's server", command, home / "prefect-server.log")
+
+
+def _prefect_database(engine: Engine) -> dict[str, str]:
+    """The settings that keep Prefect's tables beside ours: in a schema of our PostgreSQL, or in an SQLite file."""
+    if engine.dialect.name == "sqlite":
+        # A worker's poll is a write, and on SQLite the server turns away any other write that meets one.
+        return {"PREFECT_WORKER_QUERY_SECONDS": "2"}
+    with engine.begin() as connection:
+        connection.execute(CreateSchema("prefect", if_not_exists=True))
+    asyncpg_names = {"sslmode": "ssl", "host": "host", "port": "port", "user": "user", "password": "password"}
+    query = {asyncpg_names[name]: value for name, value in engine.url.query.items() if name in asyncpg_names}
+    url = engine.url.set(drivername="postgresql+asyncpg", query=query)
+    return {
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": url.render_as_string(hide_password=False),
+        "PREFECT_SERVER_DATABASE_SQLALCHEMY_CONNECT_ARGS_SEARCH_PATH": "prefect",
+    }
 
 
 def listen(host: str, port: int, option: str) -> socket.socket:
@@ -177,10 +200,9 @@ def _answers(url: str) -> bool:
     return False
 
 
-def _wait(parts: list[_Part], is_ready: Callable[[], bool]) -> None:
+def _wait(part: _Part, is_ready: Callable[[], bool]) -> None:
     deadline = time.monotonic() + _START_SECONDS
     while not is_ready():
-        failed = next((part for part in parts if part.has_ended()), parts[-1] if time.monotonic() > deadline else None)
-        if failed:
-            raise NetbrewError(f"{failed.name} did not start; see {failed.log or 'its messages above'}")
+        if part.has_ended() or time.monotonic() > deadline:
+            raise NetbrewError(f"{part.name} did not start; see {part.log or 'its messages above'}")
         time.sleep(0.3)

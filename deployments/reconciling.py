@@ -5,9 +5,11 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
+import httpx
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas import filters
 from prefect.client.schemas.objects import FlowRun, State, StateType
+from prefect.exceptions import ObjectNotFound
 from prefect.states import AwaitingRetry, Cancelled, Cancelling, Completed, Crashed, Failed
 
 from netbrew.deployments.worker import INTERRUPTED
@@ -32,17 +34,26 @@ class Reconciler:
         """Silence means death only if the database has been there to take heartbeats."""
         runs = recovery.unsettled(self._workspace)
         states = self._states(each for run in runs for each in (run.prepare_flow_run, run.train_flow_run) if each)
+        refusal = None
         for run in runs:
-            if run.status not in ACTIVE:
-                self._settle(run, states)
-            elif _was_cancelled(run, states):
-                with recovery.unchanged(self._workspace, run) as (session, row):
-                    if row:
-                        end_run(session, row, Status.CANCELLED)
-            elif run.pooled and run.flow_run:
-                self._watch(run, run.flow_run, states.get(run.flow_run), trust_silence)
-            elif run.pooled:
-                launch(self._client, self._workspace, run)
+            try:
+                self._reconcile(run, states, trust_silence)
+            except (httpx.HTTPStatusError, ObjectNotFound) as error:  # one run must not hold up the others
+                refusal = error
+        if refusal:
+            raise refusal
+
+    def _reconcile(self, run: RunRow, states: dict[str, State[Any]], trust_silence: bool) -> None:
+        if run.status not in ACTIVE:
+            self._settle(run, states)
+        elif _was_cancelled(run, states):
+            with recovery.unchanged(self._workspace, run) as (session, row):
+                if row:
+                    end_run(session, row, Status.CANCELLED)
+        elif run.pooled and run.flow_run:
+            self._watch(run, run.flow_run, states.get(run.flow_run), trust_silence)
+        elif run.pooled:
+            launch(self._client, self._workspace, run)
 
     def _states(self, flow_runs: Iterable[str]) -> dict[str, State[Any]]:
         ids = [UUID(each) for each in flow_runs]

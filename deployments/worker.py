@@ -34,7 +34,7 @@ def _worker_name(pid: int) -> str:
 
 def are_at_work(pid: int) -> bool:
     """Whether the server has heard from this process of this machine, on both pools."""
-    with connect() as client:
+    with connect(retries=5) as client:
         pools = [client.read_workers_for_work_pool(pool) for pool in (CPU_POOL, GPU_POOL)]
     return all(_worker_name(pid) in (worker.name for worker in workers) for workers in pools)
 
@@ -75,11 +75,12 @@ def run_workers(settings: Settings, pools: Sequence[str]) -> None:
     """Until SIGTERM or SIGINT."""
     with connect():
         pass  # says so if no server is named
-    # A flow run starts in a folder of its own.
-    os.environ["NETBREW_HOME"] = str(settings.home)
+    # A flow run starts in a folder of its own, where a relative path would mean another place.
+    places = {"HOME": settings.home, "STORE_URL": settings.store_url, "INBOX_URL": settings.inbox_url}
+    os.environ.update({f"NETBREW_{name}": str(place) for name, place in places.items() if place})
     workers = [_Worker(pool) for pool in pools]
     try:
-        with temporary_settings({PREFECT_WORKER_QUERY_SECONDS: settings.poll_seconds}):
+        with temporary_settings(set_defaults={PREFECT_WORKER_QUERY_SECONDS: settings.poll_seconds}):
             asyncio.run(_work(workers))
     finally:
         _hand_back([flow_run for worker in workers for flow_run in worker.flow_runs])
@@ -101,7 +102,7 @@ async def _work(workers: Sequence[_Worker]) -> None:
 def _hand_back(flow_runs: Sequence[UUID]) -> None:
     """Their processes ended with the worker. Left as Running, they would hold their slots until the lease ran out."""
     for flow_run_id in flow_runs:
-        with unless_down("an interrupted flow run"), connect() as client:
+        with unless_down("an interrupted flow run"), connect(retries=2) as client:
             state = client.read_flow_run(flow_run_id).state_type
             if state in (StateType.PENDING, StateType.RUNNING, StateType.CRASHED):
                 stopped: State[Any] = Crashed(name=INTERRUPTED, message="its worker was stopped")

@@ -31,7 +31,7 @@ def of_results(workspace: Workspace, outcome: Outcome, evaluation: str) -> list[
     # A card shows only a key and a description, so the description has the gist.
     shown = {
         "metrics": ("table", json.dumps(by_class), f"{outcome.model}: {accuracy}; {outcome.reason}"),
-        "curves": ("image", f"data:image/png;base64,{curves}", "Training and test curves, by iteration"),
+        "curves": ("markdown", f"![Curves](data:image/png;base64,{curves})", "Loss and accuracy, by iteration"),
         "confusion": ("markdown", _confusion(scores), "Rows are the true classes, and columns the model's answers"),
     }
     return [
@@ -42,9 +42,9 @@ def of_results(workspace: Workspace, outcome: Outcome, evaluation: str) -> list[
 
 def _curves(measurements: Sequence[Measurement]) -> bytes:
     charts = [chart for name in ("loss", "accuracy") if (chart := line_chart(name, measurements))]
-    picture = Image.new("RGB", (_PANEL[0] * max(len(charts), 1), _PANEL[1]), "white")
+    picture = Image.new("RGB", (_PANEL[0], _PANEL[1] * max(len(charts), 1)), "white")
     for place, chart in enumerate(charts):
-        picture.paste(_panel(chart), (place * _PANEL[0], 0))
+        picture.paste(_panel(chart), (0, place * _PANEL[1]))
     png = io.BytesIO()
     picture.reduce(2).save(png, "PNG")  # Pillow smooths no lines, so they are drawn at twice their size
     return png.getvalue()

@@ -1,10 +1,11 @@
 """A process's time at work on a run: taking it up, showing signs of life, and recording how it ended."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 
 from prefect.exceptions import Abort
 from prefect.states import Cancelled
+from sqlalchemy.exc import SQLAlchemyError
 
 from netbrew.errors import NetbrewError
 from netbrew.schemas.runs import Lease, Status
@@ -79,6 +80,10 @@ def _attending(workspace: Workspace, run_id: str, attempt: int | None) -> Iterat
             workspace.runs.end(run_id, Status.CANCELLED, attempt=attempt)
         raise
     except Exception as error:
+        if attempt:
+            # A process that was given up may stumble over its successor's work before it learns so.
+            with suppress(SQLAlchemyError):
+                workspace.runs.check(Lease(run=run_id, attempt=attempt))
         # On a pool, what is not one of our own verdicts counts as a crash, and the run starts again.
         if isinstance(error, NetbrewError) or not is_deployed():
             workspace.runs.end(run_id, Status.FAILED, error, attempt)

@@ -29,11 +29,11 @@ logger = logging.getLogger("netbrew")
 
 
 @contextmanager
-def connect() -> Iterator[SyncPrefectClient]:
+def connect(retries: int = 0) -> Iterator[SyncPrefectClient]:
     """A client that fails at once while the server is down, where Prefect's own would try for a minute."""
     if not is_tracked():
         raise InputError("PREFECT_API_URL is not set; give it your Prefect server's URL, or run `netbrew up`")
-    with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}), get_client(sync_client=True) as client:
+    with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: retries}), get_client(sync_client=True) as client:
         yield client
 
 

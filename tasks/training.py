@@ -40,6 +40,6 @@ def promote(lease: Lease, card: str, evaluation: str, files: dict[str, str]) -> 
 def show_results(outcome: Outcome, evaluation: str) -> None:
     """Put the curves, the scores and the confusion matrix on the flow run, if there is one."""
     if current := flow_run():
-        with unless_down("the run's results"), connect() as client:
+        with unless_down("the run's results"), connect(retries=3) as client:
             for artifact in patiently(lambda: artifacts.of_results(Workspace(), outcome, evaluation)):
                 client.create_artifact(artifact.model_copy(update={"flow_run_id": current.id}))

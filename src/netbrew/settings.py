@@ -39,10 +39,10 @@ class Settings(BaseSettings):
 
     @field_validator("store_url", "inbox_url")
     @classmethod
-    def _without_keys(cls, url: str | None) -> str | None:
+    def _same_everywhere(cls, url: str | None) -> str | None:
         if url and "@" in url.partition("://")[2].partition("/")[0]:
             raise ValueError("give keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the URL")
-        return url
+        return str(Path(url).expanduser().absolute()) if url and "://" not in url else url
 
     @field_validator("home")
     @classmethod

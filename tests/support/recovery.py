@@ -2,6 +2,8 @@
 
 from contextlib import ExitStack, contextmanager
 
+from sqlalchemy import text
+
 from netbrew.schemas.models import ModelCard
 from netbrew.storage.runs import lock_run
 from tests.support.commands import SOLVER, small_net
@@ -28,7 +30,10 @@ def held_mid_training(workspace, run_id, after=None):
 
     def lock_if_under_way():
         attempt = ExitStack()
-        run = lock_run(attempt.enter_context(workspace.database.transaction()), run_id)
+        session = attempt.enter_context(workspace.database.transaction())
+        if workspace.database.engine.dialect.name == "postgresql":
+            session.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        run = lock_run(session, run_id)
         if run.status == "running" and f"/{run.attempts}-" in (run.checkpoint_key or "") and run.attempts > past:
             held.push(attempt)
             return run

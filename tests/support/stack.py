@@ -3,7 +3,10 @@
 import os
 import secrets
 import signal
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import httpx
 
@@ -11,9 +14,9 @@ from netbrew.schemas.runs import Status
 from netbrew.service.recovery import unsettled
 from netbrew.storage.workspace import Workspace
 from tests.support.commands import PROGRAM, spawn
-from tests.support.services import Server, answers, clean_environment, wait_for
+from tests.support.services import Postgres, Prefect, Seaweed, Server, answers, clean_environment, wait_for
 
-LEASE_SECONDS = 10
+LEASE_SECONDS = 15
 
 
 class Stack:
@@ -109,3 +112,16 @@ def is_alive(pid):
 def kill(*pids):
     for pid in pids:
         os.kill(pid, signal.SIGKILL)
+
+
+@contextmanager
+def own_stack():
+    """A stack on servers of its own, for a benchmark, which starts the parts that it wants."""
+    with ExitStack() as held:
+        folders = [Path(held.enter_context(TemporaryDirectory())) for _ in range(4)]
+        postgres = held.enter_context(Postgres(folders[0]).running())
+        seaweed = held.enter_context(Seaweed(folders[1]).running())
+        prefect = held.enter_context(Prefect(folders[2], postgres).running())
+        stack = held.enter_context(Stack(folders[3], postgres, seaweed, prefect).running())
+        held.enter_context(patch.dict(os.environ, clean_environment(folders[3]) | stack.settings, clear=True))
+        yield stack

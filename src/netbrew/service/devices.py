@@ -10,7 +10,6 @@ from urllib.parse import quote
 from filelock import FileLock, Timeout
 
 from netbrew.schemas.runs import Lease
-from netbrew.storage.runs import hold
 from netbrew.storage.workspace import Workspace
 
 
@@ -47,6 +46,5 @@ def one_gpu(workspace: Workspace, lease: Lease) -> Iterator[None]:
                     lock.release()
                 return
         time.sleep(1)
-        with workspace.database.transaction() as session:
-            hold(session, lease)
+        workspace.runs.check(lease)
     yield

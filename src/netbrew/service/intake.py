@@ -8,6 +8,7 @@ import hashlib
 import logging
 import posixpath
 import uuid
+from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -51,6 +52,9 @@ class Intake:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.inboxes = Inboxes(workspace)
+        self._written: deque[tuple[str, str, str]] = deque(maxlen=1024)
+        # Specs that gave no recipe, with the cause, so that they are not read again at every sweep.
+        self._fruitless: dict[str, tuple[object, InputError | None]] = {}
 
     def follow_notices(self) -> list[str]:
         """Like `sweep` and `scan`, returns the ids of the new runs."""
@@ -81,10 +85,19 @@ class Intake:
                 _warn_once(f"{self.inboxes.url(project)} cannot be taken in: {describe_error(error)['message']}")
         return runs
 
-    def scan(self, project: str, just_written: str | None = None) -> list[str]:
+    def take(self, project: str, name: str) -> str | None:
+        """Scan for a file that is known to be whole. Returns the run of its content, new or old, if that has one."""
+        stamp = self.inboxes.stamp(project, name)
+        self._written.append((project, name, stamp))
+        self.scan(project)
+        with self._workspace.database.transaction() as session:
+            return session.scalar(select(UploadRow.run_id).filter_by(project=project, name=name, stamp=stamp))
+
+    def scan(self, project: str) -> list[str]:
         """Take the inbox's specs as the project's recipe, and start a run for each new archive."""
         entries = self.inboxes.entries(project)
-        growing = [entry for entry in entries if not entry.is_whole and entry.name != just_written]
+        written = set(self._written.copy())
+        growing = [each for each in entries if not each.is_whole and (project, each.name, each.stamp) not in written]
         if any(not is_archive(entry.name) for entry in growing):
             return []
         archives = [entry for entry in self.unclaimed(project, entries) if entry not in growing]
@@ -103,12 +116,6 @@ class Intake:
             claimed = {(name, stamp) for name, stamp in session.execute(query)}
         return [entry for entry in entries if is_archive(entry.name) and (_shown(entry), entry.stamp) not in claimed]
 
-    def run_of(self, project: str, name: str) -> str | None:
-        """The run of the content that this file has now."""
-        found = {"project": project, "name": name, "stamp": self.inboxes.stamp(project, name)}
-        with self._workspace.database.transaction() as session:
-            return session.scalar(select(UploadRow.run_id).filter_by(**found))
-
     def recipe(self, name: str, entries: Sequence[Entry]) -> Setup:
         """The project's setup, once any change to the inbox's specs has been taken in."""
         files = [entry for entry in entries if not is_archive(entry.name)]
@@ -116,16 +123,25 @@ class Intake:
         project = self._workspace.projects.find(name)
         if (project is None or project.inbox_stamp != stamp) and files:
             beneath = project and (project.setup_beneath if project.inbox_stamp else project.setup)
-            self._take_specs(name, files, stamp, read_record(Setup, beneath) if beneath else None)
+            tried, problem = self._fruitless.get(name, (None, None))
+            if tried != (stamp, beneath):
+                try:
+                    problem = None
+                    is_taken = self._take_specs(name, files, stamp, read_record(Setup, beneath) if beneath else None)
+                except InputError as error:
+                    is_taken, problem = False, error
+                self._fruitless[name] = (None if is_taken else (stamp, beneath)), problem
+            if problem:
+                raise problem.with_traceback(None)
         setup = self._workspace.projects.setup(name)
         if setup is None:
             raise NotThereYet(f"there is no solver or recipe.yaml in {self.inboxes.url(name)}")
         return setup
 
-    def _take_specs(self, name: str, files: Sequence[Entry], stamp: str, beneath: Setup | None) -> None:
+    def _take_specs(self, name: str, files: Sequence[Entry], stamp: str, beneath: Setup | None) -> bool:
         options = inbox_options(self.inboxes.url(name), files)
         if options is None or not (options.solver or options.net or beneath):
-            return
+            return False
         with self._workspace.database.reusing_blobs():
             try:
                 setup = gather(self._workspace, options, standing=beneath)
@@ -137,6 +153,7 @@ class Intake:
                 project = lock_project(session, name)
                 project.setup, project.inbox_stamp = setup.model_dump(mode="json"), stamp
                 project.setup_beneath = beneath.model_dump(mode="json") if beneath else None
+        return True
 
     def _claim(self, project: str, entry: Entry, setup: Setup, problem: NetbrewError | None) -> str | None:
         """The run reads a copy, so the file may be replaced or removed while the run waits for its turn."""

@@ -60,7 +60,7 @@ def unchanged(workspace: Workspace, seen: RunRow) -> Iterator[tuple[Session, Run
 def restart(workspace: Workspace, seen: RunRow, cause: str, *, crashed: bool = True) -> None:
     """Put a pooled run back in the queue, or end it if it keeps crashing. Its old process can write no more."""
     with unchanged(workspace, seen) as (session, run):
-        if run is None:
+        if run is None or run.heartbeat_at != seen.heartbeat_at:
             return
         run.crashes += crashed
         if run.crashes >= workspace.settings.max_crashes:

@@ -94,7 +94,7 @@ def _connect(location: str) -> Engine:
 
 def _limit_idle_transactions(connection: Any, _: object) -> None:
     # A frozen process would otherwise keep its run's row locked against its successor.
-    connection.execute("SET idle_in_transaction_session_timeout = '30s'")
+    connection.execute("SET idle_in_transaction_session_timeout = '15s'")
     connection.commit()
 
 

@@ -159,6 +159,11 @@ class Runs:
             run.started_at, run.heartbeat_at = run.started_at or now(), now()
             return Lease(run=run_id, attempt=run.attempts)
 
+    def check(self, lease: Lease) -> None:
+        """Raises LeaseLost."""
+        with self._database.transaction() as session:
+            hold(session, lease)
+
     def rewind(self, lease: Lease, iteration: int) -> None:
         """Forget what an earlier attempt measured from this iteration on."""
         with self._database.transaction() as session:

@@ -41,5 +41,4 @@ def _check_name(file: str) -> None:
 def _take_in(workspace: Workspace, intake: Intake, project: str, file: str) -> str | None:
     """Before the answer, so that the next upload under this name cannot replace this one unseen."""
     notice(workspace, [project])
-    intake.scan(project, just_written=file)
-    return intake.run_of(project, file)
+    return intake.take(project, file)

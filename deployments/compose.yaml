@@ -1,0 +1,125 @@
+# The whole service. Put four secrets, each from `openssl rand -hex 24`, in a file .env beside this one:
+#   POSTGRES_PASSWORD, S3_SECRET, EVENTS_TOKEN, PREFECT_PASSWORD
+name: netbrew
+
+x-netbrew: &netbrew
+  image: netbrew
+  build:
+    context: ..
+    dockerfile: deployments/Dockerfile
+  init: true
+  restart: unless-stopped
+  stop_grace_period: 30s
+  depends_on:
+    setup:
+      condition: service_completed_successfully
+  environment: &settings
+    NETBREW_DATABASE_URL: postgresql://netbrew:${POSTGRES_PASSWORD:?}@postgres/netbrew
+    NETBREW_STORE_URL: s3://netbrew
+    AWS_ENDPOINT_URL: http://seaweedfs:8333
+    AWS_ACCESS_KEY_ID: netbrew
+    AWS_SECRET_ACCESS_KEY: ${S3_SECRET:?}
+    AWS_DEFAULT_REGION: us-east-1
+    PREFECT_API_URL: http://prefect:4200/api
+    PREFECT_API_AUTH_STRING: netbrew:${PREFECT_PASSWORD:?}
+
+services:
+  postgres:
+    image: postgres:18
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: netbrew
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?}
+    configs:
+      - source: prefect-database
+        target: /docker-entrypoint-initdb.d/prefect.sql
+    volumes:
+      - postgres:/var/lib/postgresql
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=netbrew]
+      interval: 5s
+      retries: 24
+
+  seaweedfs:
+    image: chrislusf/seaweedfs:4.18
+    restart: unless-stopped
+    command: [server, -s3, -ip=seaweedfs, -ip.bind=0.0.0.0, -master.telemetry=false]
+    environment:
+      AWS_ACCESS_KEY_ID: netbrew
+      AWS_SECRET_ACCESS_KEY: ${S3_SECRET:?}
+    configs:
+      - source: notification
+        target: /etc/seaweedfs/notification.toml
+    volumes:
+      - seaweedfs:/data
+    ports:  # only S3's: the filer's port asks for no credentials
+      - 127.0.0.1:8333:8333
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/status"]
+      interval: 5s
+      retries: 24
+
+  prefect:
+    <<: *netbrew
+    command: [prefect, server, start, --host, 0.0.0.0]
+    depends_on:
+      postgres:
+        condition: service_healthy
+    environment:
+      PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://netbrew:${POSTGRES_PASSWORD:?}@postgres/prefect
+      PREFECT_SERVER_API_AUTH_STRING: netbrew:${PREFECT_PASSWORD:?}
+      PREFECT_SERVER_UI_API_URL: /api
+    ports:
+      - 127.0.0.1:4200:4200
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:4200/api/health')"]
+      interval: 5s
+      retries: 48
+
+  setup:
+    <<: *netbrew
+    restart: "no"
+    command:
+      - sh
+      - -c
+      - python -c "import s3fs; s3fs.S3FileSystem().makedirs('netbrew', exist_ok=True)" && netbrew deploy --gpus ${GPUS:-1}
+    depends_on:
+      prefect:
+        condition: service_healthy
+      seaweedfs:
+        condition: service_healthy
+
+  api:
+    <<: *netbrew
+    environment:
+      <<: *settings
+      NETBREW_EVENTS_TOKEN: ${EVENTS_TOKEN:?}
+    ports:
+      - 127.0.0.1:8000:8000
+
+  cpu-worker:
+    <<: *netbrew
+    command: [netbrew, worker, --pool, cpu]
+
+  gpu-worker:  # trains on the CPU unless compose.gpu.yaml is added
+    <<: *netbrew
+    command: [netbrew, worker, --pool, gpu]
+    volumes:
+      - training-cache:/home/netbrew/state
+
+configs:
+  prefect-database:
+    content: CREATE DATABASE prefect;
+  notification:
+    content: |
+      [notification.webhook]
+      enabled = true
+      endpoint = "http://api:8000/api/v1/events"
+      bearer_token = "${EVENTS_TOKEN:?}"
+      event_types = ["create", "update", "rename"]
+      path_prefixes = ["/buckets/netbrew/inbox/"]
+
+volumes:
+  postgres:
+  seaweedfs:
+  training-cache:

@@ -1,0 +1,68 @@
+import pytest
+
+from netbrew.settings import Settings
+from netbrew.storage.workspace import Workspace
+from tests.support.commands import spawn, write_specs
+from tests.support.images import shapes_archive
+from tests.support.recovery import LONG_SPECS, result
+from tests.support.services import clean_environment
+from tests.support.stack import Stack
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """A workspace on SQLite and a folder, whose inboxes need no time to stand still."""
+    monkeypatch.setattr("netbrew.service.inboxes.QUIET_SECONDS", -1)
+    return Workspace()
+
+
+@pytest.fixture
+def remote(database_url, bucket, monkeypatch):
+    """A workspace on PostgreSQL and S3."""
+    monkeypatch.setenv("NETBREW_STORE_URL", f"{bucket}/store")
+    workspace = Workspace()
+    yield workspace
+    workspace.database.engine.dispose()
+
+
+@pytest.fixture(params=["embedded", pytest.param("remote", marks=pytest.mark.services)])
+def workspace(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def _stack(tmp_path_factory, postgres, seaweed, prefect_server):
+    return Stack(tmp_path_factory.mktemp("stack"), postgres, seaweed, prefect_server)
+
+
+@pytest.fixture(scope="module")
+def running_stack(_stack):
+    with _stack.running():
+        yield _stack
+
+
+@pytest.fixture
+def stack(running_stack, monkeypatch):
+    """The whole service, which this process's own commands and workspace reach too."""
+    for name, value in running_stack.settings.items():
+        monkeypatch.setenv(name, value)
+    running_stack.revive()
+    yield running_stack
+    running_stack.cancel_everything()
+
+
+@pytest.fixture(scope="session")
+def long_job(tmp_path_factory):
+    """The arguments of `netbrew train` for a run that can be interrupted."""
+    folder = tmp_path_factory.mktemp("long")
+    solver = write_specs(folder, LONG_SPECS["net.prototxt"], LONG_SPECS["solver.prototxt"])
+    return shapes_archive(folder / "shapes.tar.gz"), "--solver", solver
+
+
+@pytest.fixture(scope="session")
+def unbroken(long_job, tmp_path_factory):
+    """What that run gives when nothing disturbs it."""
+    home = tmp_path_factory.mktemp("unbroken")
+    finished = spawn("train", *long_job, "--json", env=clean_environment(home))
+    assert finished.status == 0, finished.err
+    return result(Workspace(Settings(home=home / "netbrew", database_url=None, store_url=None)), finished.json["run"])

@@ -1,0 +1,189 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from netbrew.errors import InputError
+from netbrew.service import recovery
+from netbrew.service.inboxes import Inboxes
+from netbrew.service.intake import Intake, notice
+from netbrew.storage.user_files import read_user_file
+from netbrew.storage.workspace import Workspace
+from tests.support.commands import SOLVER, small_net, succeed, write_specs
+from tests.support.inboxes import SPECS, drop
+
+
+def sweep(workspace):
+    return Intake(workspace).sweep()
+
+
+def only_run(workspace):
+    (run,) = sweep(workspace)
+    return workspace.runs.get(run)
+
+
+def data_of(workspace, run):
+    return read_user_file(workspace.runs.job(run).data)
+
+
+def test_a_name_and_its_content_have_one_run_which_reads_that_content(workspace):
+    drop(workspace, "pets", SPECS | {"week 1+%2F.tar.gz": b"first"})
+    (first,) = sweep(workspace)
+    drop(workspace, "pets", {"week 1+%2F.tar.gz": b"first"})
+    assert sweep(workspace) == []
+
+    drop(workspace, "pets", {"week 1+%2F.tar.gz": b"other"})
+    (second,) = sweep(workspace)
+    drop(workspace, "pets", {"2026/COPY.ZIP": b"first"})
+    (third,) = sweep(workspace)
+    inboxes = Inboxes(workspace)
+    inboxes.fs.rm(inboxes.path("pets"), recursive=True)
+
+    assert [data_of(workspace, run) for run in (first, second, third)] == [b"first", b"other", b"first"]
+    assert len(workspace.store.fs.find(workspace.store.path("uploads"))) == 3
+    assert sweep(workspace) == []
+
+
+def test_racing_looks_take_each_upload_once(workspace):
+    drop(workspace, "pets", SPECS | {f"{number}.tar": f"content {number}" for number in range(8)})
+    with ThreadPoolExecutor(4) as pool:
+        runs = [run for found in pool.map(sweep, [workspace] * 4) for run in found]
+    assert sorted(data_of(workspace, run) for run in runs) == [b"content %d" % number for number in range(8)]
+    assert len(workspace.runs.newest()) == 8
+
+
+def test_a_file_replaced_while_it_is_copied_is_not_taken_for_the_old_one(workspace, monkeypatch):
+    drop(workspace, "pets", SPECS | {"a.tar": b"first"})
+    intake = Intake(workspace)
+    listed = intake.inboxes.entries("pets")
+    drop(workspace, "pets", {"a.tar": b"a second"})
+    monkeypatch.setattr(intake.inboxes, "entries", lambda project: listed)
+
+    assert intake.sweep() == []
+    assert data_of(workspace, only_run(workspace).id) == b"a second"
+
+
+def test_clutter_unfinished_transfers_and_empty_files_start_nothing(workspace):
+    names = ["._a.tar.gz", ".DS_Store", "__MACOSX/a.zip", "a.zip.part", "a.tar.gz.crdownload", ".a.tar.gz.Xy12Ab"]
+    names += ["a.zip.download/a.zip", "._solver.prototxt", "Thumbs.db", "notes.txt"]
+    drop(workspace, "pets", SPECS | dict.fromkeys(names, b"\0\5\26\7") | {"empty.tar": b""})
+    for folder in ("Not A Name", "scratch"):
+        drop(workspace, folder, SPECS | {"a.tar": b"a"})
+
+    assert sweep(workspace) == []
+    assert [project.name for project in workspace.projects.all()] == ["pets"]
+
+
+def test_a_file_in_a_folder_waits_until_it_has_stood_still(embedded, monkeypatch):
+    drop(embedded, "pets", SPECS)
+    sweep(embedded)
+    for name in SPECS:
+        os.remove(Inboxes(embedded).path("pets", name))
+    drop(embedded, "pets", {"a.tar": b"the first half"})
+    with monkeypatch.context() as patch:
+        patch.setattr("netbrew.service.inboxes.QUIET_SECONDS", 3600)
+        assert sweep(embedded) == []
+    assert only_run(embedded).status == "pending"
+
+
+def test_an_archive_waits_for_its_specs(workspace):
+    for files in ({"a.tar": b"a"}, {"solver.prototxt": SOLVER}):
+        drop(workspace, "pets", files)
+        assert sweep(workspace) == []
+    drop(workspace, "pets", {"net.prototxt": small_net()})
+    assert only_run(workspace).status == "pending"
+
+
+def test_making_the_project_starts_what_was_waiting(embedded, tmp_path):
+    drop(embedded, "pets", {"a.tar": b"a"})
+    assert succeed("projects", "create", "pets", "--solver", write_specs(tmp_path))["waiting"] == ["a.tar"]
+    assert len(Intake(embedded).follow_notices()) == 1
+    assert succeed("projects", "show", "pets")["waiting"] == []
+
+
+def test_a_notice_leads_to_one_look_at_one_inbox(embedded):
+    for project in ("pets", "cars"):
+        drop(embedded, project, SPECS | {"a.tar": b"a"})
+    notice(embedded, ["pets", "pets", "nothing-here"])
+    (run,) = Intake(embedded).follow_notices()
+    drop(embedded, "pets", {"b.tar": b"b"})
+
+    assert embedded.runs.get(run).project == "pets"
+    assert Intake(embedded).follow_notices() == []
+
+
+def test_a_wrong_spec_fails_the_run_which_can_be_resumed_once_it_is_mended(embedded):
+    drop(embedded, "pets", SPECS | {"solver.prototxt": SOLVER.replace("momentum", "momentun"), "a.tar": b"a"})
+    run = only_run(embedded)
+    assert (run.status, Path(run.error["file"]).name, run.error["line"]) == ("failed", "solver.prototxt", 3)
+
+    drop(embedded, "pets", SPECS)
+    assert sweep(embedded) == []
+    recovery.reopen(embedded, run.id, pooled=True)
+    assert embedded.runs.get(run.id).status == "pending"
+    assert embedded.runs.job(run.id).setup.solver
+
+
+def test_a_recipe_as_people_save_it(embedded):
+    lines = ["# ours", "", "Solver: Specs\\Quick.prototxt", "time-limit: 10m", "weights:", "seed: 7", "set:"]
+    recipe = "\ufeff" + "\r\n".join([*lines, "  base_lr: 1e-3", "  stepvalue: [10, 20]", ""])
+    specs = {"specs/quick.prototxt": SOLVER, "specs/slow.prototxt": SOLVER, "specs/net.prototxt": small_net()}
+    drop(embedded, "pets", specs | {"Recipe.YAML": recipe, "a.tar": b"a"})
+
+    setup = embedded.runs.job(only_run(embedded).id).setup
+
+    assert setup.solver.name.endswith("specs/quick.prototxt")
+    assert setup.overrides == {"base_lr": "1e-3", "stepvalue": ["10", "20"], "random_seed": 7}
+    assert setup.time_limit == 600
+
+
+def test_the_inbox_s_recipe_lies_over_the_project_s_and_leaves_nothing_behind(embedded, tmp_path):
+    succeed("projects", "create", "pets", "--solver", write_specs(tmp_path), "--set", "display=5")
+    for recipe, key in (("set: {max_iter: 9}", "max_iter"), ("set: {snapshot: 9}", "snapshot")):
+        drop(embedded, "pets", {"recipe.yaml": recipe, f"{key}.tar": b"a"})
+        assert embedded.runs.job(only_run(embedded).id).setup.overrides == {"display": "5", key: "9"}
+
+
+@pytest.mark.parametrize(
+    ("recipe", "line", "cause"),
+    [
+        ("seed: 1\nmax_iter: 5", 2, "goes under set"),
+        ("seed: 1\nseed: 2", 2, "twice"),
+        ("seed: 1\n\tset: x", 2, "not YAML"),
+        ("- solver", 1, "key: value"),
+        ("set: &a {x: *a}", 1, "single value"),
+        ("seed: many", None, "seed"),
+        ("set: {max_itre: 5}", None, "did you mean max_iter"),
+        ("solver: ../cars/solver.prototxt", 1, "can name nothing else"),
+        ("net: OUTSIDE/net.prototxt", 1, "can name nothing else"),
+        ("weights: cars@1", 1, "can name nothing else"),
+        ("weights: cars", 1, "can name nothing else"),
+        ("snapshot: 0123456789ab", 1, "can name nothing else"),
+    ],
+)
+def test_a_wrong_recipe_fails_the_run(embedded, tmp_path, recipe, line, cause):
+    write_specs(tmp_path)
+    drop(embedded, "cars", SPECS)
+    drop(embedded, "pets", SPECS | {"recipe.yaml": recipe.replace("OUTSIDE", str(tmp_path)), "a.tar": b"a"})
+    run = only_run(embedded)
+    assert (run.status, run.error["line"]) == ("failed", line)
+    assert cause in run.error["message"]
+
+
+def test_neither_a_solver_nor_a_link_reaches_out_of_the_inbox(embedded, tmp_path):
+    write_specs(tmp_path)
+    drop(embedded, "cars", SPECS)
+    for project, net in (("a", tmp_path / "net.prototxt"), ("b", "../cars/net.prototxt"), ("c", "net.prototxt")):
+        drop(embedded, project, {"solver.prototxt": SOLVER.replace("far/away/net.prototxt", str(net)), "a.tar": b"a"})
+    os.symlink(tmp_path / "net.prototxt", Inboxes(embedded).path("c", "net.prototxt"))
+    os.symlink(tmp_path / "net.prototxt", Inboxes(embedded).path("cars", "link.tar"))
+
+    assert sweep(embedded) == []
+
+
+@pytest.mark.parametrize("inbox", ["store", "store/shards", "."])
+def test_inboxes_must_lie_apart_from_what_netbrew_writes(embedded, inbox, monkeypatch):
+    monkeypatch.setenv("NETBREW_INBOX_URL", str(embedded.settings.home / inbox))
+    with pytest.raises(InputError, match="overlaps the store"):
+        Inboxes(Workspace())
