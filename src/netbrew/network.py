@@ -4,17 +4,15 @@ import os
 import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from pathlib import Path
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netbrew.errors import InputError, Origin, SpecError
-from netbrew.formats import read_spec
-from netbrew.formats.caffe.weights import match_weights, read_caffemodel
+from netbrew.errors import InputError
+from netbrew.formats.loading import load_net
 from netbrew.graph import BATCH, Array, Graph, Weights
-from netbrew.graph.initializers import initial_value
 from netbrew.graph.types import show
 
 if TYPE_CHECKING:
@@ -85,20 +83,19 @@ def load(
     """
     if phase not in (None, "train", "test"):
         raise InputError(f'phase is "train" or "test", not {phase!r}')
-    layers = None if weights is None else read_caffemodel(_read(weights), os.fspath(weights))
-    graph = read_spec(_read(path), os.fspath(path), phase=phase, shapes=shapes, classes=classes, weights=layers).graph
-    loaded: Weights = {}
-    if layers is not None:
-        match = match_weights(graph, layers, str(weights))
-        loaded = match.weights
-        if match.fresh:
-            warnings.warn(f"{weights} has no weights for {', '.join(match.fresh)}, which are untrained", stacklevel=2)
-    fresh = {p.name: initial_value(p, seed) for p in graph.parameters if p.name not in loaded}
-    return Network(graph, loaded | fresh)
+    shapes = {name: _sizes(f"the shape of {name}", shape) for name, shape in (shapes or {}).items()}
+    if classes is not None:
+        (classes,) = _sizes("classes", [classes])
+    weights = None if weights is None else os.fspath(weights)
+    net = load_net(os.fspath(path), weights, phase=phase, shapes=shapes, classes=classes, seed=seed)
+    for warning in net.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return Network(net.graph, net.weights)
 
 
-def _read(path: str | os.PathLike[str]) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise SpecError(f"cannot read the file: {error.strerror}", Origin(os.fspath(path))) from error
+def _sizes(what: str, given: Any) -> tuple[int, ...]:
+    """As Python's own integers, which NumPy's are not."""
+    sizes = np.asarray(given, object)
+    if sizes.ndim != 1 or not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
+        raise InputError(f"{what} takes positive whole numbers, not {given!r}")
+    return tuple(map(int, sizes))

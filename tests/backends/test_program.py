@@ -134,5 +134,30 @@ def test_run_refuses_wrong_inputs(spec, inputs, message):
 
 
 def test_load_names_a_missing_file(spec):
-    with pytest.raises(netbrew.InputError, match="absent: cannot read the file"):
+    with pytest.raises(netbrew.InputError, match="absent: there is no such file"):
         netbrew.load(spec, weights=spec.with_name("absent"))
+
+
+def test_load_passes_on_the_readers_warnings(spec):
+    spec.write_text(net_text(layer("Slice", "x", "y z", "slice_param { axis: 0 }"), x=(2, 2)))
+
+    with pytest.warns(UserWarning, match="net:2: y: ties the net to the stated size of axis 0"):
+        netbrew.load(spec)
+
+
+def test_load_takes_numpys_integers_as_sizes(spec):
+    spec.write_text(net_text(dense(""), x=(1, 2)))
+
+    network = netbrew.load(spec, shapes={"x": np.array([3, 2])}, classes=np.int64(4))
+
+    assert network.run(np.ones((5, 3, 2)))["y"].shape == (5, 4)
+
+
+@pytest.mark.parametrize(
+    "options", [{"shapes": {"x": "3x8x8"}}, {"shapes": {"x": (2.5,)}}, {"classes": -1}, {"classes": 2**32}]
+)
+def test_load_refuses_what_is_no_size(spec, options):
+    spec.write_text(net_text(dense(""), x=(1, 2)))
+
+    with pytest.raises(netbrew.InputError, match="whole numbers|limit"):
+        netbrew.load(spec, **options)

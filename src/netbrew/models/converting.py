@@ -6,12 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from netbrew.errors import InputError, Origin, SpecError
-from netbrew.formats import read_spec
-from netbrew.formats.caffe.weights import match_weights, read_caffemodel
-from netbrew.graph import Graph, Weights
-from netbrew.graph.initializers import initial_value
+from netbrew.formats.loading import Loaded, load_net
 from netbrew.models.targets import CAFFEMODEL_FILE, KERAS_FILE, ONNX_FILE, PROTOTXT_FILE, Target
-from netbrew.storage.user_files import absolute, check_output_folder, read_user_file
+from netbrew.storage.user_files import absolute, check_output_folder
 
 
 def convert_spec(
@@ -28,7 +25,10 @@ def convert_spec(
         check_output_folder(path.parent)
         if any(source and path.resolve() == Path(absolute(source)).resolve() for source in (spec, weights)):
             raise InputError("the conversion would overwrite its own source; choose another --out", Origin(str(path)))
-    graph, arrays, warnings = _read(spec, weights, shapes, classes)
+    net = load_net(spec, weights, shapes=shapes, classes=classes)
+    if not net.graph.outputs:
+        raise SpecError("the net has no outputs: every top is read by another layer", Origin(spec))
+    warnings = _warnings(net, has_weights=weights is not None)
     if target == "keras" and paths[0].suffix != ".keras":
         warnings.append(f"Keras will load {paths[0]} only under a name that ends in .keras")
 
@@ -39,7 +39,7 @@ def convert_spec(
     from netbrew.models.keras_export import checked_keras
     from netbrew.models.onnx_export import checked_onnx
 
-    reference = Reference.of_net(graph, arrays)
+    reference = Reference.of_net(net.graph, net.weights)
     if target == "caffe":
         files, checks = checked_caffe(reference)
         contents = [files.caffemodel, files.prototxt]
@@ -63,20 +63,9 @@ def _paths(target: Target, out: str) -> list[Path]:
     return [path / CAFFEMODEL_FILE, path / PROTOTXT_FILE]
 
 
-def _read(
-    spec: str, weights: str | None, shapes: Mapping[str, tuple[int, ...]] | None, classes: int | None
-) -> tuple[Graph, Weights, list[str]]:
-    layers = None if weights is None else read_caffemodel(read_user_file(weights), weights)
-    reading = read_spec(read_user_file(spec), spec, shapes=shapes, classes=classes, weights=layers)
-    graph, warnings, loaded = reading.graph, list(reading.warnings), Weights()
-    if not graph.outputs:
-        raise SpecError("the net has no outputs: every top is read by another layer", Origin(spec))
-    if weights is not None and layers is not None:
-        match = match_weights(graph, layers, weights)
-        loaded = match.weights
-        if match.fresh:
-            warnings.append(f"{weights} has no weights for {', '.join(match.fresh)}, which are untrained")
-    elif graph.parameters:
+def _warnings(net: Loaded, has_weights: bool) -> list[str]:
+    graph, warnings = net.graph, list(net.warnings)
+    if graph.parameters and not has_weights:
         warnings.append("without --weights the net is untrained: its weights come from its fillers")
     if graph.heads:
         warnings.append(
@@ -84,4 +73,4 @@ def _read(
             f"{', '.join(graph.outputs)}; data layers' transforms are not applied. "
             "For probabilities from images, use `netbrew import` and then `netbrew export`"
         )
-    return graph, loaded | {p.name: initial_value(p, 0) for p in graph.parameters if p.name not in loaded}, warnings
+    return warnings

@@ -13,6 +13,7 @@ from netbrew.formats.caffe.net import DATA_LAYERS, NetSpec, select_layers
 from netbrew.formats.caffe.parameters import Parameters
 from netbrew.formats.reading import Reading
 from netbrew.graph import BATCH, GraphBuilder, Loss, Shape, ShapeError, TensorType, Value, ops
+from netbrew.graph.builder import MAX_PARAMETERS
 from netbrew.graph.types import UnknownSizeError
 from netbrew.schemas import caffe_pb2 as pb
 
@@ -103,6 +104,7 @@ class _Reader:
         kind = layer_type(message)
         _check_arity(message, kind)
         if message.type == "InnerProduct" and self._classes and not message.inner_product_param.HasField("num_output"):
+            require(self._classes <= MAX_PARAMETERS, f"its classes are over the limit of {MAX_PARAMETERS:,} weights")
             message, original = pb.LayerParameter(inner_product_param={"num_output": self._classes}), message
             message.MergeFrom(original)
         training = message.phase == pb.TRAIN if message.HasField("phase") else self._training
