@@ -245,3 +245,13 @@ def test_a_deep_net_is_read_without_recursion_or_tensorflow(tmp_path):
     )
 
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "3001 set()\n"
+
+
+def test_describing_a_net_imports_no_slow_library():
+    text = net_text(conv("num_output: 2 kernel_size: 1"), layer("SoftmaxWithLoss", "y l", "z"), x=IMAGE, l=(2, 5, 6))
+    script = (
+        f"import sys; from netbrew.formats import describe, read_spec; describe(read_spec({text.encode()}, 'net'));"
+        "print({'numpy', 'pydantic', 'fsspec', 'importlib.metadata'} & sys.modules.keys())"
+    )
+
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

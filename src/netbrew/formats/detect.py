@@ -6,7 +6,6 @@ from netbrew.errors import Origin, SpecError
 from netbrew.formats.caffe.net import DATA_LAYERS, NetSpec, net_of, read_net, select_layers, state_of
 from netbrew.formats.caffe.reader import read_draft
 from netbrew.formats.caffe.text import Parsed, is_solver, parse
-from netbrew.formats.caffe.weights import adapt_to_weights
 from netbrew.formats.reading import Reading
 from netbrew.graph import Array
 from netbrew.schemas import caffe_pb2 as pb
@@ -35,6 +34,8 @@ def read_spec(
         spec = read_net(data, file)
         state = state_of(spec, phase)
     if weights:
+        from netbrew.formats.caffe.weights import adapt_to_weights  # brings NumPy
+
         spec = adapt_to_weights(spec, weights)
     return read_draft(spec, state, shapes=_by_name(spec, state, shapes or {}), classes=classes)
 

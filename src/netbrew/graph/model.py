@@ -3,16 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias, cast
-
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from netbrew.errors import Origin
 from netbrew.graph.distributions import Initializer
 from netbrew.graph.ops import Op
 from netbrew.graph.types import Shape, TensorType
 
-Array: TypeAlias = NDArray[Any]
+if TYPE_CHECKING:  # describing a net needs no NumPy, which is slow to import
+    from numpy.typing import NDArray
+
+    Array: TypeAlias = NDArray[Any]
+else:
+    Array = Any
+
 Weights: TypeAlias = dict[str, Array]
 """Arrays by parameter name, in the source format's shapes and axis order."""
 

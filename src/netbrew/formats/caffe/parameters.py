@@ -6,7 +6,6 @@ from math import prod
 from netbrew.errors import Origin, SpecError
 from netbrew.formats.caffe.fillers import initializer
 from netbrew.formats.caffe.net import NetSpec
-from netbrew.formats.caffe.weights import blob_array, fits
 from netbrew.graph import GraphBuilder, Parameter, ShapeError, TensorType
 from netbrew.graph.distributions import Fixed, Initializer
 from netbrew.graph.types import show
@@ -69,6 +68,8 @@ class Parameters:
 
 def _given(layer: pb.LayerParameter, index: int, shape: tuple[int, ...]) -> Initializer:
     """The values that the prototxt itself holds."""
+    from netbrew.formats.caffe.weights import blob_array, fits  # brings NumPy
+
     try:
         values = blob_array(layer.blobs[index]) if index < len(layer.blobs) else None
     except SpecError as error:

@@ -1,12 +1,17 @@
 """Layer types that installed packages add. A spec can only name one; it never says what to import."""
 
 from functools import cache
-from importlib import metadata
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 GROUP = "netbrew.caffe_layers"
 
 
 @cache
-def installed_plugins() -> dict[str, metadata.EntryPoint]:
+def installed_plugins() -> dict[str, "EntryPoint"]:
     """Each entry point is named for a layer type, and is a `LayerType`."""
-    return {plugin.name: plugin for plugin in metadata.entry_points(group=GROUP)}
+    from importlib.metadata import entry_points  # slow, and most nets need no plug-in
+
+    return {plugin.name: plugin for plugin in entry_points(group=GROUP)}

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from math import prod
 
-import numpy as np
-
 from netbrew.formats.caffe.layer import MANY, Layer, register, require
 from netbrew.graph import Size, Value, ops
 from netbrew.graph.types import agree, known, quotient
@@ -36,7 +34,8 @@ def im2col(layer: Layer, x: Value) -> Value:
     window = _with_overhang(_window(layer, x), x)
     channels, count = known(x.shape[-1 - len(window.kernel)]), prod(window.kernel)
     require(count <= MAX_IM2COL_WINDOW, f"{window} has more than the limit of {MAX_IM2COL_WINDOW} positions")
-    picks = layer.add(ops.Constant(tuple(np.eye(count).ravel().tolist()), (count, 1, *window.kernel)))
+    identity = tuple(float(row == column) for row in range(count) for column in range(count))
+    picks = layer.add(ops.Constant(identity, (count, 1, *window.kernel)))
     return _apply(layer, ops.Conv(window, "channels_first", channels), x, [layer.add(ops.Tile(0, channels), picks)])
 
 

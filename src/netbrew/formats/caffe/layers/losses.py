@@ -2,14 +2,12 @@
 
 from math import log
 
-import numpy as np
-
 from netbrew.formats.caffe.layer import Layer, register, require
 from netbrew.graph import Shape, Size, Value, ops
 from netbrew.graph.types import agree, known, product
 from netbrew.schemas import caffe_pb2 as pb
 
-_LARGEST_SOFTMAX_LOSS = -log(np.finfo(np.float32).tiny)
+_LARGEST_SOFTMAX_LOSS = -log(2.0**-126)  # of the smallest normal float32
 _SMALLEST_PROBABILITY = 1e-20
 _MODES = pb.LossParameter
 
