@@ -53,10 +53,10 @@ def project_schedules(workspace: Workspace) -> dict[str, str]:
 def apply_schedules(crons: Mapping[str, str]) -> RunnerDeployment:
     schedules = [Cron(cron, timezone="UTC", slug=name, parameters={"project": name}) for name, cron in crons.items()]
     deployment = _apply(retrain, schedules=schedules)
-    if not schedules:  # an empty list leaves the old ones as they are
-        with connect(retries=5) as client:
-            applied = client.read_deployment_by_name(deployment.full_name)
-            for schedule in applied.schedules:
+    with connect(retries=5) as client:  # applying adds and changes schedules, but removes none
+        applied = client.read_deployment_by_name(deployment.full_name)
+        for schedule in applied.schedules:
+            if schedule.slug and schedule.slug not in crons:
                 client.delete_deployment_schedule(applied.id, schedule.id)
     return deployment
 
