@@ -10,6 +10,7 @@ from netbrew.formats.caffe.net import read_net
 from netbrew.formats.caffe.reader import read_graph
 from netbrew.graph import BATCH, Symbol, ops
 from netbrew.graph.distributions import Fixed, Normal, Uniform
+from netbrew.graph.serial import dump_graph
 from netbrew.schemas import caffe_pb2 as pb
 from tests.support.golden import conv, dense, graph_of, layer, net_text, pool
 
@@ -58,7 +59,11 @@ def inspect(text, **options):
         (conv("num_output: 3 kernel_size: 1 group: 2"), "num_output 3 is not a multiple of group 2"),
         (conv("num_output: 3 kernel_size: 1 group: 3"), "4 channels are not a multiple of group 3"),
         (conv("num_output: 2 kernel_size: 7"), "a 7x7 window does not fit in an input of 2x4x5x6"),
-        (conv("num_output: 2 kernel_size: 1 pad: 1000000 stride: 1000000"), "more than the limit"),
+        (conv("num_output: 2 kernel_size: 1 pad: 1000000 stride: 4000"), "more than the limit"),
+        (conv("num_output: 2 kernel_size: 1 dilation: 4000000000"), "than the limit of 4,096"),
+        (pool("kernel_size: 1 stride: 4000000000"), "than the limit of 4,096"),
+        (layer("LRN", settings="lrn_param { local_size: 4000000001 }"), "above the limit"),
+        (layer("ReLU", "x", "", 'top: ""', name="y"), "a top needs a name"),
         (pool("kernel_size: 2 pad: 2"), "smaller than the kernel"),
         (pool("kernel_h: 2"), "both kernel_h and kernel_w"),
         (pool("kernel_size: 2 global_pooling: true"), "takes no kernel size"),
@@ -75,6 +80,23 @@ def test_a_wrong_layer_is_named_with_its_line(bad, message):
 
     assert str(raised.value).startswith("net.prototxt:2: y: ")
     assert message in str(raised.value)
+
+
+def test_work_in_place_that_caffe_spoils_is_pointed_out():
+    (warning,) = inspect(net_text(layer("ReLU"), layer("Eltwise", "y x", "y", name="sum"), x=IMAGE))["warnings"]
+
+    assert warning.startswith("net:3: sum: works in place, where Caffe can overwrite")
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [("ConvolutionDepthwise", "num_output: 9"), ("DepthwiseConvolution", "num_output: 4 group: 4")],
+)
+def test_the_forks_depthwise_layers_are_grouped_convolutions(kind, settings):
+    fork = graph_of(conv(f"kernel_size: 3 stride: 2 pad: 1 {settings}", kind=kind), x=IMAGE)
+    stock = graph_of(conv("kernel_size: 3 stride: 2 pad: 1 num_output: 4 group: 4"), x=IMAGE)
+
+    assert dump_graph(fork) == dump_graph(stock)
 
 
 def test_a_bottom_from_another_phase_is_explained():
@@ -143,7 +165,7 @@ def test_sharing_takes_the_owners_name_in_every_phase_and_anyones_multiplier():
     [
         (dense("num_output: 4", "x", "b", 'param { name: "w" }'), "there it is 3x2, and here 4x2"),
         (dense("num_output: 3", "x", "b", 'param { name: "w" lr_mult: 2 }'), "lr_mult 2 here and 1 above"),
-        (layer("Scale", "x", "b", name="a"), "a/0"),
+        (layer("Scale", "x", "b", name="a"), "a layer above has the same name"),
     ],
 )
 def test_parameters_that_clash(second, message):

@@ -92,3 +92,14 @@ def test_nvidias_three_blobs_are_averages():
     blob = {"shape": {"dim": [1]}, "raw_data": np.float32(7).tobytes(), "raw_data_type": "FLOAT"}
 
     assert read_caffemodel(model(blob, blob, blob, kind="BatchNorm"), "w") == {"y": [7, 7, 1]}
+
+
+def test_layers_without_names_keep_their_own_weights():
+    scales = [{"type": "Scale", "bottom": [bottom], "top": ["y"]} for bottom in "xyy"]
+    text = net_text(str(pb.NetParameter(layer=scales)), x=(1, 1))
+    stored = [scale | {"blobs": [{"shape": {"dim": [1]}, "data": [at]}]} for at, scale in enumerate(scales)]
+    layers = read_caffemodel(pb.NetParameter(layer=stored).SerializeToString(), "weights")
+
+    weights = match_weights(read_spec(text.encode(), "net").graph, layers, "weights").weights
+
+    assert {name: x.item() for name, x in weights.items()} == {"y/0": 0, "y_Scale/0": 1, "y_Scale_2/0": 2}

@@ -45,6 +45,8 @@ class Blobs:
         return self._current(name)
 
     def create(self, name: str, value: Value, maker: str | None, view_of: str | None = None) -> None:
+        if not name:
+            raise ShapeError("a top needs a name")
         if name in self._blobs:
             raise ShapeError(f'the top "{name}" is already produced by {self._blobs[name].maker}: rename one of them')
         memory = _Memory() if view_of is None else self._blobs[view_of].memory

@@ -39,6 +39,7 @@ class Layer:
             return Value(TensorType(tuple(shape)))
         if not isinstance(filler, pb.FillerParameter):
             filler = pb.FillerParameter(value=filler)
+        require(self.origin.name not in self.builder.layers, "a layer above has the same name, and both have weights")
         sizes = tuple(map(known, shape))
         self.blobs.append(self.parameters.get(self.message, self.origin, len(self.blobs), sizes, filler, is_state))
         return self.reshape(self.blobs[-1], sizes)

@@ -1,6 +1,8 @@
 """A Caffe net in today's syntax, whatever dialect it was written in, and the rules that choose its layers."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -63,22 +65,39 @@ def net_of(parsed: Parsed[Any], *path: str | int) -> NetSpec:
     net.CopyFrom(source)
     for name in ("layer", "layers", "input", "input_dim", "input_shape"):
         net.ClearField(name)
-    origins, warnings = [], []
+    origins = []
     if source.input or source.input_dim or source.input_shape:
         origins.append(parsed.origin(*path, "input"))
         net.layer.append(_input_layer(source, origins[0]))
     for index in range(len(source.layers or source.layer)):
         origin = parsed.origin(*path, "layers" if source.layers else "layer", index)
         net.layer.append(_upgrade(source.layers[index], origin) if source.layers else source.layer[index])
-        layer = net.layer[-1]
-        origins.append(Origin(origin.file, origin.line, layer.name or next(iter(layer.top), None)))
+        origins.append(origin)
+    origins = [replace(origin, name=name) for origin, name in zip(origins, layer_names(net.layer), strict=True)]
+    warnings = []
+    for layer, origin in zip(net.layer, origins, strict=True):
         old_transform = _take_old_transform(layer)
         if old_transform.ListFields() and source.layers:
             layer.transform_param.MergeFrom(old_transform)
         elif old_transform.ListFields():
             names = ", ".join(field.name for field, _ in old_transform.ListFields())
-            warnings.append(origins[-1].describe(f"ignored, as in Caffe, outside transform_param: {names}"))
+            warnings.append(origin.describe(f"ignored, as in Caffe, outside transform_param: {names}"))
     return NetSpec(net, parsed.file, tuple(origins), tuple(warnings))
+
+
+def layer_names(layers: Iterable[Any]) -> list[str | None]:
+    """A layer without a name goes by its top. One that works in place shares that, and so adds its type."""
+    names: list[str | None] = []
+    seen: Counter[str] = Counter()
+    for layer in layers:
+        top = next(iter(getattr(layer, "top", ())), None)
+        if layer.name or top not in getattr(layer, "bottom", ()):
+            names.append(layer.name or top)
+            continue
+        name = f"{top}_{layer.type}"
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name}_{seen[name]}")
+    return names
 
 
 def state_of(spec: NetSpec, phase: str | None = None) -> pb.NetState:

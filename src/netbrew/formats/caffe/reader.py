@@ -18,6 +18,7 @@ from netbrew.graph.types import UnknownSizeError
 from netbrew.schemas import caffe_pb2 as pb
 
 _NO_SHAPES: Mapping[str, tuple[int, ...]] = MappingProxyType({})
+_SPOILT_IN_PLACE = frozenset({"Convolution", "Deconvolution", "Eltwise", "InnerProduct", "LRN", "Pooling"})
 
 
 def read_graph(
@@ -142,7 +143,6 @@ class _Reader:
         if layer.message.type != "BatchNorm":
             require(stated <= len(layer.blobs), f"has {stated} param blocks, but only {len(layer.blobs)} blobs")
         if layer.blobs:
-            require(name not in self._builder.layers, "a layer above has the same name, and both have weights")
             self._builder.layers[name] = tuple(layer.blobs)
 
     def _write_tops(self, layer: Layer, kind: LayerType, tops: list[Value]) -> None:
@@ -150,6 +150,8 @@ class _Reader:
         for at, (name, value) in enumerate(zip(layer.message.top, tops, strict=False)):
             if at < len(bottoms) and bottoms[at] == name:
                 self._blobs.overwrite(name, value, layer)
+                if layer.message.type in _SPOILT_IN_PLACE:
+                    layer.warn("works in place, where Caffe can overwrite values that it still needs; netbrew does not")
             else:
                 self._blobs.create(name, value, layer.origin.name, view_of=bottoms[0] if kind.is_view else None)
 

@@ -8,7 +8,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from netbrew.errors import Origin, SpecError
-from netbrew.formats.caffe.net import NetSpec
+from netbrew.formats.caffe.net import NetSpec, layer_names
 from netbrew.graph import Array, Graph, Parameter, Weights
 from netbrew.graph.types import show
 from netbrew.schemas import caffe_pb2 as pb
@@ -57,10 +57,10 @@ def read_caffemodel(data: bytes, file: str) -> dict[str, list[Array]]:
     entries: list[pb.LayerParameter | pb.V1LayerParameter | pb.V0LayerParameter] = [*net.layer]
     entries += [old.layer if old.HasField("layer") else old for old in net.layers]
     layers: dict[str, list[Array]] = {}
-    for entry in entries:
+    for entry, name in zip(entries, layer_names(entries), strict=True):
         if not entry.blobs:
             continue
-        name = entry.name or next(iter(getattr(entry, "top", ())), "")
+        name = name or ""
         if not isinstance(name, str):  # protobuf hands over bytes where they are not UTF-8
             raise SpecError(f"the layer name {name!r} is not UTF-8", Origin(file))
         try:
@@ -78,8 +78,8 @@ def adapt_to_weights(spec: NetSpec, layers: Mapping[str, Sequence[Array]]) -> Ne
     """Turn on `scale_bias` where a BatchNorm has five blobs: NVIDIA's 0.15 always had them, and its nets do not say."""
     net = pb.NetParameter()
     net.CopyFrom(spec.message)
-    for layer in net.layer:
-        if layer.type == "BatchNorm" and len(layers.get(layer.name, ())) == _WITH_SCALE_AND_BIAS:
+    for layer, origin in zip(net.layer, spec.origins, strict=True):
+        if layer.type == "BatchNorm" and len(layers.get(origin.name or "", ())) == _WITH_SCALE_AND_BIAS:
             layer.batch_norm_param.scale_bias = True
     return replace(spec, message=net)
 

@@ -9,8 +9,10 @@ from netbrew.graph.types import agree, known, quotient
 from netbrew.schemas import caffe_pb2 as pb
 
 MAX_IM2COL_WINDOW = 1024
+MAX_STEP = 4096
 
 
+@register("DepthwiseConvolution", bottoms=(1, MANY), tops=(1, MANY))  # the forks' faster code for the same sums
 @register("Convolution", bottoms=(1, MANY), tops=(1, MANY))
 def convolution(layer: Layer, *inputs: Value) -> list[Value]:
     spec = layer.message.convolution_param
@@ -18,6 +20,17 @@ def convolution(layer: Layer, *inputs: Value) -> list[Value]:
     blobs = _blobs(layer, (spec.num_output, quotient(channels, spec.group), *window.kernel))
     op = ops.Conv(_with_overhang(window, inputs[0]), "channels_first", spec.group)
     return [_apply(layer, op, x, blobs) for x in inputs]
+
+
+@register("ConvolutionDepthwise")
+def depthwise_convolution(layer: Layer, x: Value) -> Value:
+    """From the forks for MobileNet: one kernel for each channel, whatever `num_output` and `group` say."""
+    require(x.rank == 4, f"needs an input with four axes, not {x.type}")
+    message = pb.LayerParameter()
+    message.CopyFrom(layer.message)
+    message.convolution_param.num_output = message.convolution_param.group = known(x.shape[1])
+    layer.message = message
+    return convolution(layer, x)[0]
 
 
 @register("Deconvolution", bottoms=(1, MANY), tops=(1, MANY))
@@ -77,13 +90,16 @@ def _window(layer: Layer, x: Value) -> ops.Window:
     require(all(strides), "needs a stride of at least 1, or both stride_h and stride_w")
     require(all(dilation), "dilation must be at least 1")
     window = ops.Window(kernel, strides, tuple((pad, pad) for pad in pads), dilation)
-    check_padded_size(layer, x, window)
+    check_limits(layer, x, window)
     return window
 
 
-def check_padded_size(layer: Layer, x: Value, window: ops.Window) -> None:
-    """A huge stride can hide a huge padding from the limit on outputs."""
+def check_limits(layer: Layer, x: Value, window: ops.Window) -> None:
+    """The limit on outputs sees neither a huge stride, at which TensorFlow aborts, nor the padding that it hides."""
     axes = len(window.kernel)
+    for size, *steps in zip(x.shape[-axes:], window.strides, window.dilation, strict=True):
+        cause = f"a stride or dilation of {max(steps):,} is larger than the input and than the limit of {MAX_STEP:,}"
+        require(size is None or max(steps) <= max(known(size), MAX_STEP), cause)
     sizes = zip(x.shape[-axes:], window.padding, strict=True)
     padded = [None if size is None else known(size) + sum(pads) for size, pads in sizes]
     layer.builder.check_size(x.type.with_shape((*x.shape[:-axes], *padded)), layer.origin)

@@ -1,8 +1,10 @@
 """BatchNorm, LRN and MVN."""
 
 from netbrew.formats.caffe.layer import Layer, register, require
-from netbrew.formats.caffe.layers.convolution import check_padded_size
+from netbrew.formats.caffe.layers.convolution import check_limits
 from netbrew.graph import Value, ops
+
+MAX_LRN_SIZE = 4095
 
 
 @register("BatchNorm")
@@ -30,11 +32,12 @@ def local_response_norm(layer: Layer, x: Value) -> Value:
     size = spec.local_size
     require(x.rank == 4, f"needs an input with four axes, not {x.type}")
     require(size % 2, f"local_size must be odd; found {size}")
+    require(size <= MAX_LRN_SIZE, f"local_size is above the limit of {MAX_LRN_SIZE:,}")
     if spec.norm_region == spec.ACROSS_CHANNELS:
         return layer.add(ops.LocalResponseNorm(1, size, spec.alpha, spec.beta, spec.k), x)
     padding = ((size // 2, size // 2),) * 2
     window = ops.Window((size, size), (1, 1), padding, (1, 1))
-    check_padded_size(layer, x, window)
+    check_limits(layer, x, window)
     mean_square = layer.add(ops.AveragePool(window, "channels_first", padding), layer.add(ops.Power(2), x))
     factor = layer.add(ops.Power(-spec.beta), layer.affine(mean_square, spec.alpha, 1))  # Caffe ignores k here
     return layer.add(ops.Multiply(), x, factor)

@@ -1,7 +1,7 @@
 """Pooling and spatial pyramid pooling."""
 
 from netbrew.formats.caffe.layer import Layer, register, require
-from netbrew.formats.caffe.layers.convolution import check_padded_size
+from netbrew.formats.caffe.layers.convolution import check_limits
 from netbrew.graph import Value, ops
 from netbrew.graph.types import known
 from netbrew.schemas import caffe_pb2 as pb
@@ -82,7 +82,7 @@ def _pool(
             layer.warn("its last window lies wholly outside the input, as in Caffe, and holds no real value")
         padding.append((pad, max(last_start + extent - known(size) - pad, 0)))
     window = ops.Window(kernel, strides, tuple(padding), (1, 1))
-    check_padded_size(layer, x, window)
+    check_limits(layer, x, window)
     if method == "MAX":
         return ops.MaxPool(window, "channels_first")
     # The stated padding counts in the divisor, and the overhang does not.
