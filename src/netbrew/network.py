@@ -59,7 +59,8 @@ class Network:
                 raise InputError(f"{name} is not an array of numbers: {error}") from error
             pairs = list(zip(value.shape, array.shape, strict=False))
             if array.ndim != value.rank or not array.size or any(isinstance(a, int) and a != b for a, b in pairs):
-                raise InputError(f"{name} must be {value.type}, but is {show(array.shape)}")
+                advice = "`shapes` in netbrew.load gives an input other sizes"
+                raise InputError(f"{name} must be {value.type}, but is {show(array.shape)}; {advice}")
             batches.update(found for size, found in pairs if size == BATCH)
         if len(batches) > 1:
             raise InputError(f"the inputs must have one batch size, but have {sorted(batches)}")

@@ -129,6 +129,7 @@ def test_values_by_hand(name):
 SMOOTH = {
     "grouped": conv("num_output: 4 kernel_size: 3 pad: 1 stride: 2 group: 2"),
     "depthwise": conv("num_output: 8 kernel_size: 2 group: 4"),
+    "depthwise dilated": conv("num_output: 4 kernel_size: 3 group: 4 dilation: 2 pad: 2"),
     "dilated": conv("num_output: 2 kernel_size: 2 dilation: 2 stride: 2"),
     "deconv": conv("num_output: 2 kernel_size: 2 dilation: 2 stride: 2 pad: 1 group: 2", kind="Deconvolution"),
     "average": pool("pool: AVE kernel_size: 3 stride: 2 pad: 1"),

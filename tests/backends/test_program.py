@@ -133,6 +133,13 @@ def test_run_refuses_wrong_inputs(spec, inputs, message):
         netbrew.load(spec).run(inputs)
 
 
+def test_run_names_an_index_that_is_out_of_range(spec):
+    spec.write_text(net_text(layer("Embed", settings="embed_param { input_dim: 3 num_output: 2 }"), x=(1,)))
+
+    with pytest.raises(netbrew.InputError, match="net:2: y: an index is 3, and must be from 0 to 2"):
+        netbrew.load(spec).run([0, 3])
+
+
 def test_load_names_a_missing_file(spec):
     with pytest.raises(netbrew.InputError, match="absent: there is no such file"):
         netbrew.load(spec, weights=spec.with_name("absent"))

@@ -51,6 +51,7 @@ CASES = [
     case("ArgMax", IMAGE, "argmax_param { axis: 0 }"),
     case("Threshold", ROWS, "threshold_param { threshold: 0.2 }"),
     case("Embed", {"x": (2, 3)}, "embed_param { input_dim: 4 num_output: 5 }"),
+    case("Embed", {"x": (2,)}, "embed_param { input_dim: 1 num_output: 2 }"),
     case("BatchReindex", IMAGE | {"rows": (5,)}),
     case("Filter", IMAGE | {"keep": (2, 1)}),
     case("Im2col", IMAGE, "convolution_param { kernel_size: 2 stride: 2 pad: 1 }"),
@@ -71,6 +72,10 @@ CASES = [
         "y w",
         "Convolution Convolution",
     ),
+    # More groups than are convolved one by one.
+    case("Convolution", {"x": (1, 68, 3, 3)}, "convolution_param { num_output: 102 group: 34 kernel_size: 2 }"),
+    case("Deconvolution", {"x": (1, 74, 2, 2)}, "convolution_param { num_output: 111 group: 37 kernel_size: 2 }"),
+    case("Convolution", IMAGE, "convolution_param { num_output: 6 group: 3 kernel_size: 3 dilation: [2, 3] pad: 2 }"),
     case("LRN", IMAGE, "lrn_param { local_size: 3 beta: -0.5 }"),
     case("Reshape", IMAGE, "reshape_param { shape { dim: [-1, 7, 3] } }"),
     case("Concat", PAIR, "concat_param { axis: 0 }"),

@@ -71,9 +71,12 @@ class Reference:
     def of_net(cls, graph: Graph, weights: Weights) -> "Reference":
         """For normal noise, with 1 and 0 as labels. Where that is out of the net's domain, for positive noise."""
         random, labels, inputs = np.random.default_rng(0), _labels(graph), {}
+        has_one_row = any(isinstance(node.op, ops.Take) and node.inputs[0].shape[0] == 1 for node in graph.nodes)
         for name, value in graph.inputs.items():
             shape = [size.times * _BATCH if isinstance(size, Symbol) else known(size) for size in value.shape]
-            values = np.resize([1, 0], shape) if value in labels else random.standard_normal(shape)
+            values = (
+                np.resize([0] if has_one_row else [1, 0], shape) if value in labels else random.standard_normal(shape)
+            )
             inputs[name] = np.asarray(values, value.type.dtype)
         reference = cls(graph, weights, inputs)
         if reference.unchecked:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
 from keras import ops as K
 
 from netbrew.backends.keras.orders import Order, between, source_order
@@ -15,6 +16,8 @@ Rule: TypeAlias = Callable[["Emitter", Any, Node], None]
 R = TypeVar("R", bound=Rule)
 
 RULES: dict[type[Op], Rule] = {}
+
+_MOST_CONVOLUTIONS = 32
 
 
 def rule(*op_types: type[Op]) -> Callable[[R], R]:
@@ -128,12 +131,18 @@ class Emitter(ABC):
 
 def is_depthwise(op: ops.Conv, channels: int, sliding: Sliding) -> bool:
     """Whether TensorFlow's depthwise kernel can do the work."""
-    plain = len(sliding.strides) == 2 and len(set(sliding.strides)) == 1 and set(sliding.dilation) == {1}
+    plain = len(sliding.strides) == 2 and len(set(sliding.strides)) == 1
     return plain and 1 < op.groups == channels
 
 
 def by_group(convolve: Callable[[Tensor, Tensor], Tensor], x: Tensor, kernel: Tensor, groups: int) -> Tensor:
     """A grouped convolution from plain ones: TensorFlow's own has no gradient on a CPU."""
-    if groups == 1:
+    # Hundreds of small convolutions take seconds to build. Neighbours become one, with zeros between their kernels.
+    parts = max(count for count in range(1, _MOST_CONVOLUTIONS + 1) if groups % count == 0)
+    if (merged := groups // parts) > 1:
+        rows, columns = kernel.shape[-2:]
+        own = np.equal.outer(np.arange(merged * rows) // rows, np.arange(columns) // (columns // groups) % merged)
+        kernel = K.concatenate([kernel] * merged, -2) * K.cast(own, kernel.dtype)
+    if parts == 1:
         return convolve(x, kernel)
-    return K.concatenate(list(map(convolve, K.split(x, groups, -1), K.split(kernel, groups, -1))), -1)
+    return K.concatenate(list(map(convolve, K.split(x, parts, -1), K.split(kernel, parts, -1))), -1)

@@ -1,5 +1,6 @@
 """Run a graph on TensorFlow's tensors, for training and for prediction."""
 
+import re
 import secrets
 import zlib
 from collections.abc import Callable, Collection, Mapping
@@ -11,6 +12,7 @@ from netbrew.backends.keras import rules  # noqa: F401  fills the table
 from netbrew.backends.keras.emitter import Emitter, Sliding, Tensor, by_group, is_depthwise
 from netbrew.backends.keras.orders import Order, axis_last, kernel_order
 from netbrew.backends.keras.variables import Variables
+from netbrew.errors import InputError
 from netbrew.graph import Array, Graph, Node, Parameter, Weights, ops
 
 _DATA_FORMATS = {3: "NWC", 4: "NHWC", 5: "NDHWC"}
@@ -69,7 +71,18 @@ def compile_outputs(graph: Graph, weights: Weights) -> Callable[[Mapping[str, Ar
         return list(program(dict(zip(graph.inputs, inputs, strict=True))).outputs.values())
 
     compiled = tf.function(forward, autograph=False).get_concrete_function(*signature)
-    return lambda inputs: dict(zip(graph.outputs, compiled(*(inputs[name] for name in graph.inputs)), strict=True))
+    looks_up = [node.origin for node in graph.nodes if isinstance(node.op, ops.Take)]
+
+    def run(inputs: Mapping[str, Array]) -> dict[str, Tensor]:
+        try:
+            return dict(zip(graph.outputs, compiled(*(inputs[name] for name in graph.inputs)), strict=True))
+        except tf.errors.InvalidArgumentError as error:
+            if found := re.search(r"= (-?\d+) is not in \[0, (\d+)\)", error.message):
+                origin = looks_up[0] if len(looks_up) == 1 else None
+                raise InputError(f"an index is {found[1]}, and must be from 0 to {int(found[2]) - 1}", origin) from None
+            raise
+
+    return run
 
 
 class _TensorFlowEmitter(Emitter):
@@ -99,7 +112,8 @@ class _TensorFlowEmitter(Emitter):
         kernel, strides, padding = self._kernel(node), sliding.strides, sliding.padding.upper()
         if is_depthwise(op, x.shape[-1], sliding):
             kernel = tf.reshape(kernel, (*op.window.kernel, op.groups, -1))
-            return self._with_bias(node, tf.nn.depthwise_conv2d(x, kernel, (1, *strides, 1), padding))
+            y = tf.nn.depthwise_conv2d(x, kernel, (1, *strides, 1), padding, dilations=sliding.dilation)
+            return self._with_bias(node, y)
 
         def convolve(x: Tensor, kernel: Tensor) -> Tensor:
             return tf.nn.convolution(x, kernel, strides, padding, _DATA_FORMATS[x.shape.rank], sliding.dilation)
