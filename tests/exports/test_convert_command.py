@@ -1,4 +1,5 @@
 import re
+import sys
 
 import keras
 import numpy as np
@@ -109,3 +110,10 @@ def test_what_the_target_cannot_express_is_refused_by_name_and_line(tmp_path):
 
     assert (error["file"], error["line"]) == ("odd.prototxt", 2)
     assert "sparse: ONNX cannot express" in error["message"]
+
+
+def test_a_net_that_is_too_deep_for_keras_is_refused(tmp_path):
+    chain = (layer("TanH", f"b{n}", f"b{n + 1}") for n in range(sys.getrecursionlimit()))
+    (tmp_path / "deep.prototxt").write_text(net_text(*chain, b0=(1, 2)))
+
+    assert "in a row" in refuse("convert", "deep.prototxt", "--to", "keras", "--out", "deep.keras")["message"]

@@ -156,6 +156,15 @@ def test_a_caffe_export_is_exact_explained_and_a_model_itself(trained, images, p
     np.testing.assert_array_equal(predict(tmp_path, images), predicted)
 
 
+def test_a_caffe_export_imports_back_with_its_spare_outputs_cut_off(trained, images, predicted, tmp_path):
+    succeed("export", trained, "--to", "caffe", "--out", tmp_path / "out")
+
+    imported = succeed("import", tmp_path / "out", "--scale", 0.0078125, "--project", "back")
+
+    assert imported["labels"] == LABELS
+    np.testing.assert_allclose(predict(imported["model"], images), predicted, rtol=0, atol=1e-6)
+
+
 def test_a_failed_check_leaves_nothing(trained, tmp_path, monkeypatch):
     write = onnx_export.to_onnx
     monkeypatch.setattr(

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from netbrew.backends.keras import to_keras
+from netbrew.backends.keras.model import refusing_deep_nets
 from netbrew.graph import Array, Value, ops
 from netbrew.graph.passes import prune
 from netbrew.models.checking import Check, Reference
@@ -19,7 +20,7 @@ def keras_file(model: Model) -> bytes:
 
 
 def checked_keras(reference: Reference) -> tuple[bytes, Check]:
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, refusing_deep_nets():
         path = Path(folder, "model.keras")
         to_keras(reference.graph, reference.weights).save(path)
         found = _run(keras.saving.load_model(path), reference)

@@ -1,7 +1,9 @@
 """Build a functional Keras model from stock layers and `keras.ops`, so that it loads where netbrew is not installed."""
 
 import re
-from collections.abc import Callable, Hashable
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -30,7 +32,18 @@ def to_keras(graph: Graph, weights: Weights) -> keras.Model:
         name: keras.layers.Identity(name=emitter.name(name), dtype=value.type.dtype)(emitter.get(value))
         for name, value in graph.outputs.items()
     }
-    return keras.Model(_alone(emitter.inputs), _alone(outputs), name=_legal(graph.name) or "net")
+    with refusing_deep_nets():
+        return keras.Model(_alone(emitter.inputs), _alone(outputs), name=_legal(graph.name) or "net")
+
+
+@contextmanager
+def refusing_deep_nets() -> Iterator[None]:
+    """Keras walks a model by recursion. Raising Python's limit here would give a file that loads nowhere else."""
+    try:
+        yield
+    except RecursionError:
+        cause = f"Keras cannot hold about {sys.getrecursionlimit():,} operations in a row; ONNX and Caffe can"
+        raise SpecError(cause) from None
 
 
 def _alone(tensors: dict[str, Tensor]) -> Any:
