@@ -186,6 +186,15 @@ def test_fine_tuning_starts_from_the_models_own_answers(project):
     assert by_label[1] == pytest.approx(by_label[0], abs=1e-6)
 
 
+def test_an_export_is_imported_with_its_preprocessing(tmp_path, monkeypatch):
+    succeed(*IMPORT, "--mean", "mean.binaryproto", "--scale", "0.5")
+    succeed("export", "old", "--to", "caffe", "--out", "exported")
+    monkeypatch.setenv("NETBREW_HOME", str(tmp_path / "elsewhere"))
+    assert succeed("import", "exported", "--project", "old")["model"] == "old@1"
+    pixels = noise(1, 7, 7)
+    check_answer(pixels, (blue_first(pixels) - MEAN)[:, 1:5, 1:5] * 0.5)
+
+
 def test_a_name_that_is_both_a_model_and_a_folder_is_an_error():
     succeed(*IMPORT)
     succeed("export", "old", "--to", "onnx", "--out", "old")

@@ -159,6 +159,7 @@ def test_a_caffe_export_is_exact_explained_and_a_model_itself(trained, images, p
 def test_a_caffe_export_imports_back_with_its_spare_outputs_cut_off(trained, images, predicted, tmp_path):
     succeed("export", trained, "--to", "caffe", "--out", tmp_path / "out")
 
+    (tmp_path / "out/model.json").unlink()  # leaves what a user of Caffe would have
     imported = succeed("import", tmp_path / "out", "--scale", 0.0078125, "--project", "back")
 
     assert imported["labels"] == LABELS

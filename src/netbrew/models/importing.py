@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -20,8 +21,9 @@ from netbrew.formats.caffe.weights import match_weights, read_caffemodel
 from netbrew.graph import Graph
 from netbrew.graph.passes import class_count, classifier, with_preprocessing
 from netbrew.models.inherited import File, Inherited, find_inherited
-from netbrew.models.storing import library_versions, store_model
-from netbrew.schemas.models import Lineage, Verdict
+from netbrew.models.loading import read_folder
+from netbrew.models.storing import CARD_FILE, library_versions, store_model
+from netbrew.schemas.models import Lineage, ModelCard, Verdict
 from netbrew.schemas.preprocessing import ImageFormat, Preprocessing
 from netbrew.schemas.runs import StoredFile
 from netbrew.storage.projects import check_project_name
@@ -50,6 +52,19 @@ class _Transform:
 
 def import_model(workspace: Workspace, spec: str, project: str, options: ImportOptions) -> dict[str, Any]:
     check_project_name(project)
+    if Path(spec, CARD_FILE).is_file():
+        if options != ImportOptions():
+            raise InputError(
+                "this is a netbrew model, which knows its weights, labels and input; give no options", Origin(spec)
+            )
+        model = read_folder(Path(spec))
+        lineage = Lineage(started_from=model.name, versions=library_versions())
+        card = store_model(workspace, model.graph, model.weights, model.labels, model.card.preprocessing, None, lineage)
+        return _publish(workspace, project, card) | {"unused": [], "warnings": []}
+    return _import_caffe(workspace, spec, project, options)
+
+
+def _import_caffe(workspace: Workspace, spec: str, project: str, options: ImportOptions) -> dict[str, Any]:
     files = find_inherited(spec, [kind for kind in ("weights", "labels", "mean") if getattr(options, kind)])
     files.weights = File.read(options.weights) if options.weights else files.weights
     files.labels = File.read(options.labels) if options.labels else files.labels
@@ -89,17 +104,14 @@ def import_model(workspace: Workspace, spec: str, project: str, options: ImportO
     sources = {StoredFile(name=file.name, key=workspace.store.add("specs", file.data)): None for file in given}
     lineage = Lineage(sources=tuple(sources), versions=library_versions())
     card = store_model(workspace, graph, match.weights, labels, preprocessing, mean_image, lineage)
-    while not (version := workspace.versions.publish(project, card, {}, {}, verdict := _verdict(workspace, project))):
+    return _publish(workspace, project, card) | {"unused": list(match.unused), "warnings": warnings}
+
+
+def _publish(workspace: Workspace, project: str, key: str) -> dict[str, Any]:
+    while not (version := workspace.versions.publish(project, key, {}, {}, verdict := _verdict(workspace, project))):
         pass  # another version began to serve meanwhile
-    return {
-        "model": version.name,
-        "labels": list(labels),
-        "promoted": verdict.promoted,
-        "reason": verdict.reason,
-        "preprocessing": preprocessing.model_dump(mode="json"),
-        "unused": list(match.unused),
-        "warnings": warnings,
-    }
+    card = workspace.load(ModelCard, key).model_dump(mode="json", include={"labels", "preprocessing"})
+    return {"model": version.name, "promoted": verdict.promoted, "reason": verdict.reason, **card}
 
 
 def _verdict(workspace: Workspace, project: str) -> Verdict:
