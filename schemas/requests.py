@@ -26,6 +26,8 @@ class TrainOptions(Schema):
     """Recipe keys that replace the solver's, such as {"max_iter": 500, "base_lr": 0.001}."""
     time_limit: float = Field(0, ge=0, allow_inf_nan=False)
     """Seconds of training after which the model is taken as it is. With 0 there is no limit."""
+    group_by: str = ""
+    """A regular expression. Files in whose names it finds the same text stay on one side of the split."""
 
 
 class TrainRequest(Schema):

@@ -47,6 +47,7 @@ class Setup(Record):
     snapshot_run: str | None = None
     overrides: dict[str, JsonValue] = Field(default_factory=dict)
     time_limit: float = 0
+    group_by: str | None = None
 
     def files(self) -> list[StoredFile]:
         given = (self.solver, self.net, self.weights, self.solverstate, *self.companions.values())

@@ -1,4 +1,4 @@
-"""A completed run's curves, scores and confusion matrix, in the forms that Prefect's UI draws."""
+"""A run's dataset, curves, scores and confusion matrix, in the forms that Prefect's UI draws."""
 
 import base64
 import io
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from PIL import Image, ImageDraw
 from prefect.client.schemas.actions import ArtifactCreate
 
+from netbrew.datasets import Dataset
 from netbrew.evaluation.scores import Scores
 from netbrew.pages.charts import Chart, line_chart
 from netbrew.schemas.models import Evaluation, Outcome
@@ -16,8 +17,32 @@ from netbrew.schemas.runs import Measurement
 from netbrew.storage.workspace import Workspace
 
 _MOST_CLASSES = 30  # in the confusion matrix
+_MOST_ROWS = 100
+_FINDINGS = ("imbalance", "duplicates", "near_duplicates", "conflicts", "leaks", "near_leaks", "relabelled")
 _PANEL = 1000, 640
 _COLOURS = {"train": "#2a6fb0", "test": "#c2570c"}
+
+
+def of_dataset(workspace: Workspace, run: str, dataset: str) -> ArtifactCreate:
+    found = Dataset.open(workspace.store, dataset).summary()
+    counts, sizes = found["counts"], ", ".join("{height}x{width} ({count:,})".format(**size) for size in found["sizes"])
+    facts = {"layout": found["layout"], "sizes": sizes} | {key.replace("_", " "): found[key] for key in _FINDINGS}
+    parts = [
+        "\n".join(f"- {_literal(warning)}" for warning in found["warnings"]),
+        _table(["finding", "value"], list(facts.items())),
+        _table(["class", "train", "test"], [(name, *sides.values()) for name, sides in found["per_class"].items()]),
+        _table(["skipped", "reason"], [(file["path"], file["reason"]) for file in found["skipped"]]),
+    ]
+    gist = f"{len(found['labels']):,} classes, {counts['train']:,} training and {counts['test']:,} test images"
+    return ArtifactCreate(
+        key=f"dataset-{run}", type="markdown", data="\n\n".join(filter(None, parts)), description=gist
+    )
+
+
+def _table(header: list[str], rows: Sequence[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *([_literal(str(cell)) for cell in row] for row in rows[:_MOST_ROWS])]
+    rest = f"\n\nAnd {len(rows) - _MOST_ROWS:,} more." if len(rows) > _MOST_ROWS else ""
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines) + rest if rows else ""
 
 
 def of_results(workspace: Workspace, outcome: Outcome, evaluation: str) -> list[ArtifactCreate]:

@@ -5,7 +5,9 @@ from netbrew.schemas.requests import TrainRequest
 from netbrew.service.schedules import standing_dataset
 from netbrew.storage.projects import DatasetVersion
 from netbrew.storage.workspace import Workspace
+from netbrew.tasks import artifacts
 from netbrew.tasks.seam import task
+from netbrew.tasks.server import attach
 from netbrew.training import indexing, jobs, planning
 
 
@@ -23,8 +25,8 @@ def ingest(run: str) -> tuple[str | None, str | None]:
     """Read the run's archives into shards. Returns the ids of its data and its test images."""
     workspace = Workspace()
     job = workspace.runs.job(run)
-    data, test = (ingest_source(workspace.store, location) if location else None for location in (job.data, job.test))
-    return data, test
+    data = ingest_source(workspace.store, job.data, group_by=job.setup.group_by) if job.data else None
+    return data, ingest_source(workspace.store, job.test) if job.test else None
 
 
 @task
@@ -46,3 +48,8 @@ def prepare(run: str, dataset: DatasetVersion) -> str:
 def enrol(run: str, plan: str, dataset: DatasetVersion) -> bool:
     """Give the run its plan and the project its dataset. False if another run has extended that meanwhile."""
     return jobs.enrol(Workspace(), run, plan, dataset)
+
+
+def show_dataset(run: str, dataset: DatasetVersion) -> None:
+    """Put what ingest found on the flow run, if there is one."""
+    attach("the dataset's findings", lambda: [artifacts.of_dataset(Workspace(), run, dataset.id)])

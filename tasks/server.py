@@ -2,13 +2,14 @@
 
 import logging
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
 import httpx
 from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.schemas.actions import ArtifactCreate
 from prefect.events import Event
 from prefect.exceptions import ObjectNotFound
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
@@ -20,7 +21,7 @@ from netbrew.schemas.tables import RunRow, now
 from netbrew.service.intake import upload_of
 from netbrew.service.recovery import unchanged
 from netbrew.storage.workspace import Workspace
-from netbrew.tasks.seam import is_tracked
+from netbrew.tasks.seam import flow_run, is_tracked, patiently
 
 CPU_POOL, GPU_POOL = "netbrew-cpu", "netbrew-gpu"
 PREPARE, TRAIN = "netbrew-prepare/prepare", "netbrew-train/train"
@@ -44,6 +45,14 @@ def unless_down(what: str) -> Iterator[None]:
         yield
     except (httpx.HTTPError, ObjectNotFound) as error:
         logger.warning("Prefect did not take %s: %s", what, describe_error(error)["message"])
+
+
+def attach(what: str, make: Callable[[], list[ArtifactCreate]]) -> None:
+    """Put artifacts on the current flow run, if there is one."""
+    if current := flow_run():
+        with unless_down(what), connect(retries=3) as client:
+            for artifact in patiently(make):
+                client.create_artifact(artifact.model_copy(update={"flow_run_id": current.id}))
 
 
 def flow_run_name(run: RunRow) -> str:

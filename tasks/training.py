@@ -5,8 +5,8 @@ from netbrew.schemas.runs import Lease
 from netbrew.storage.workspace import Workspace
 from netbrew.tasks import artifacts
 from netbrew.tasks.progress import showing_progress
-from netbrew.tasks.seam import flow_run, patiently, task
-from netbrew.tasks.server import connect, unless_down
+from netbrew.tasks.seam import task
+from netbrew.tasks.server import attach
 from netbrew.training import finishing
 
 
@@ -39,7 +39,4 @@ def promote(lease: Lease, card: str, evaluation: str, files: dict[str, str]) -> 
 
 def show_results(outcome: Outcome, evaluation: str) -> None:
     """Put the curves, the scores and the confusion matrix on the flow run, if there is one."""
-    if current := flow_run():
-        with unless_down("the run's results"), connect(retries=3) as client:
-            for artifact in patiently(lambda: artifacts.of_results(Workspace(), outcome, evaluation)):
-                client.create_artifact(artifact.model_copy(update={"flow_run_id": current.id}))
+    attach("the run's results", lambda: artifacts.of_results(Workspace(), outcome, evaluation))

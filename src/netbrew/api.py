@@ -40,6 +40,7 @@ def train(
     seed: int | None = None,
     set: Mapping[str, Any] | None = None,
     time_limit: str | float | None = None,
+    group_by: str | None = None,
     out: Location | None = None,
 ) -> dict[str, Any]:
     """Train and evaluate a model. The keywords are the options of `netbrew train`, and the result is its JSON."""
@@ -50,7 +51,14 @@ def train(
     if out is not None:
         check_output_folder(Path(out))
     options = train_options(
-        solver=solver, net=net, weights=weights, snapshot=snapshot, seed=seed, set=set, time_limit=time_limit
+        solver=solver,
+        net=net,
+        weights=weights,
+        snapshot=snapshot,
+        seed=seed,
+        set=set,
+        time_limit=time_limit,
+        group_by=group_by,
     )
     request = TrainRequest(data=os.fspath(data), test=os.fspath(test or ""), project=project or "", options=options)
     workspace, run = Workspace(), new_run_id()

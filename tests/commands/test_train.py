@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import netbrew
+from netbrew.datasets import Dataset
+from netbrew.storage.workspace import Workspace
 from tests.support.commands import SOLVER, call, refuse, small_net, spawn, succeed, write_specs
 from tests.support.images import png, shape, shapes, shapes_archive, write_archive
 from tests.support.reference import REFERENCE, needs_reference
@@ -93,6 +95,15 @@ def test_a_net_that_keras_cannot_hold_is_still_a_model(tmp_path, data):
     )
     assert finished.status == 0 and "warning: there is no model.keras" in finished.err
     assert netbrew.load_model(tmp_path / "out").labels == LABELS
+
+
+def test_files_of_one_group_stay_on_one_side(tmp_path, solver):
+    members = {name.replace("/", f"/scan{n % 5}_"): image for n, (name, image) in enumerate(shapes().items())}
+    data = write_archive(tmp_path / "data.tar", members)
+    result = succeed("train", data, "--solver", solver, "--group-by", r"scan\d", "--set", "max_iter=0")
+    dataset = Dataset.open(Workspace().store, result["dataset"])
+    train, test = ({side.path(n).split("/")[1][:5] for n in range(len(side))} for side in (dataset.train, dataset.test))
+    assert train and test and train.isdisjoint(test)
 
 
 def test_a_time_limit_ends_training_with_a_model(data, solver):

@@ -1,52 +1,50 @@
-"""The pixels that real Caffe's data layers gave."""
+"""The pixels that real Caffe's data layers gave, against those that the trainer feeds its net."""
+
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
-from google.protobuf import text_format
 from PIL import Image
 
 from netbrew.datasets.images import load_image
-from netbrew.schemas.caffe_pb2 import BlobProto, NetParameter
-from tests.datasets.helpers import fmt
+from netbrew.errors import Origin
+from netbrew.formats.caffe.feeds import ImageFacts, read_data_layer, settle
+from netbrew.formats.caffe.mean import read_mean
+from netbrew.formats.caffe.net import read_net
+from netbrew.schemas.runs import Feed
+from netbrew.training.batches import Batches, indices_of_pass
+from netbrew.training.transforms import net_inputs
 from tests.support.reference import recorded
-
-
-def transformed(rgb, transform, root):
-    planes = (rgb[..., ::-1] if rgb.shape[-1] == 3 else rgb).transpose(0, 3, 1, 2).astype(np.float32)
-    if transform.mean_file:
-        mean = BlobProto.FromString((root / transform.mean_file).read_bytes())
-        planes -= np.reshape(mean.data, planes.shape[1:]).astype(np.float32)
-    elif getattr(transform, "mean_value", None):
-        planes -= np.reshape(transform.mean_value, (-1, 1, 1)).astype(np.float32)
-    if crop := transform.crop_size:
-        top, left = ((size - crop) // 2 for size in planes.shape[2:])
-        planes = planes[..., top : top + crop, left : left + crop]
-    return planes * np.float32(transform.scale)
 
 
 @pytest.mark.parametrize("case", recorded("caffe/data/cases/*"))
 def test_pixels_and_labels_match_real_caffe(case, dataset_of):
     root, arrays = case.parents[1], np.load(case / "arrays.npz")
-    net = text_format.Parse((case / "net.prototxt").read_text(), NetParameter())
-    layer = (net.layer or net.layers)[0]
-    transform = layer.transform_param if net.layer else layer.data_param
-    if layer.HasField("data_param"):
+    (layer,) = read_net((case / "net.prototxt").read_bytes(), "net").message.layer
+    if layer.type == "Data":
         dataset = dataset_of(root / f"{layer.data_param.source}.tar.gz", test_share=0)
-        forced = net.layer and (1 if transform.force_gray else 3 if transform.force_color else 0)
-        pixels = dataset.train.pixels(fmt(*dataset.typical_size, forced or dataset.channels, "caffe"))[:]
-        labels = dataset.train.targets
-    else:
-        spec = layer.image_data_param
-        names, labels = zip(
-            *(line.rsplit(" ", 1) for line in (root / spec.source).read_text().splitlines()), strict=True
+        facts, labels = (
+            ImageFacts(dataset.typical_size, dataset.uniform_size, dataset.channels, True),
+            dataset.train.targets,
         )
-        own_size = Image.open(root / "images" / names[0]).size[::-1]
-        size = (spec.new_height, spec.new_width) if spec.new_height else own_size
-        image_format = fmt(*size, 3 if spec.is_color else 1, "caffe")
+    else:
+        lines = (root / layer.image_data_param.source).read_text().splitlines()
+        names, labels = zip(*(line.rsplit(" ", 1) for line in lines), strict=True)
+        facts = ImageFacts(Image.open(root / "images" / names[0]).size[::-1], True, 3)
+    mean_file = layer.transform_param.mean_file
+    mean = read_mean((root / mean_file).read_bytes(), mean_file) if mean_file else None
+    steps = settle(read_data_layer(layer, Origin()), facts, mean, Origin())
+    image_format = steps.image.model_copy(update={"decoding": "caffe"})
+    if layer.type == "Data":
+        pixels = dataset.train.pixels(image_format)[:]
+    else:
         pixels = np.stack([load_image((root / "images" / name).read_bytes(), image_format, name) for name in names])
 
-    read = np.arange(9) % len(pixels)
-    ours, caffes = transformed(pixels[read], transform, root), np.concatenate(arrays["data"])
+    read = indices_of_pass(0, 9, len(pixels), seed=None)
+    feed = Feed(image_input="data", label_input="label", batch_size=9, preprocessing=steps)
+    split = MagicMock(targets=np.zeros(9), pixels=lambda _: pixels[read])
+    fed = net_inputs(feed, mean, Batches(split, feed, seed=0).for_testing(0, 9))
+    ours, caffes = np.transpose(fed["data"], (0, 3, 1, 2)), np.concatenate(arrays["data"])
     assert np.array(labels, int)[read].tolist() == arrays["label"].ravel().tolist()
     if "jpeg" not in case.name:
         np.testing.assert_allclose(ours, caffes, rtol=0, atol=1e-5, strict=True)

@@ -41,6 +41,8 @@ def test_the_flows_and_their_tasks_are_recorded(tracked, prefect_server, tmp_pat
     artifacts = {artifact["key"].partition("-")[0]: artifact["data"] for artifact in of("train", "artifacts")}
     assert artifacts.keys() == {"progress", "metrics", "curves", "confusion"}
     assert artifacts["progress"] == 100
+    (dataset,) = of("prepare", "artifacts")
+    assert dataset["description"].startswith("3 classes") and "| leaks | 0 |" in dataset["data"]
     logs = prefect_server.find("logs", logs={"flow_run_id": {"any_": [flow_runs["train"]]}})
     assert any(log["message"].startswith("test 60:") for log in logs)
 

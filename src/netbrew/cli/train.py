@@ -20,6 +20,11 @@ def _pairs(context: click.Context, option: click.Parameter, given: tuple[str, ..
 set_option = click.option(
     "--set", multiple=True, metavar="KEY=VALUE", callback=_pairs, help="Replace a recipe key, such as max_iter."
 )
+group_option = click.option(
+    "--group-by",
+    metavar="PATTERN",
+    help="Keep files on one side of the split if this regular expression finds the same text in their names.",
+)
 
 
 def recipe_options(command: C) -> C:
@@ -32,6 +37,7 @@ def recipe_options(command: C) -> C:
         click.option("--seed", type=click.IntRange(min=0), help="The seed of every random choice."),
         set_option,
         click.option("--time-limit", metavar="TIME", help="Stop training after this long, such as 90s, 10m or 2h."),
+        group_option,
     )
     for option in reversed(options):
         command = option(command)

@@ -17,7 +17,7 @@ _RECIPE_NAMES = ("recipe.yaml", "recipe.yml")
 _TEXT_SUFFIXES = (".prototxt", ".pbtxt", ".prototxt.txt")
 SPEC_SUFFIXES = (*_TEXT_SUFFIXES, ".yaml", ".yml", ".caffemodel", ".solverstate", ".binaryproto")
 _FILE_KEYS = ("solver", "net", "weights", "snapshot")
-_KEYS = (*_FILE_KEYS, "seed", "time_limit", "set")
+_KEYS = (*_FILE_KEYS, "seed", "time_limit", "group_by", "set")
 _MAX_RECIPE_BYTES = 2**16
 
 

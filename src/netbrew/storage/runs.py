@@ -13,11 +13,10 @@ from sqlalchemy import delete, select, tuple_
 from sqlalchemy.orm import Session
 
 from netbrew.errors import InputError, NetbrewError, describe_error
-from netbrew.schemas.requests import SCRATCH
 from netbrew.schemas.runs import Job, Lease, Measurement, Status
 from netbrew.schemas.tables import LogRow, MeasurementRow, ProjectRow, RunRow, now
 from netbrew.storage.database import Database, insert_if_absent
-from netbrew.storage.projects import DatasetVersion, adopt_dataset, lock_project
+from netbrew.storage.projects import DatasetVersion, adopt_dataset
 from netbrew.storage.records import read_record
 
 logger = logging.getLogger("netbrew")
@@ -136,9 +135,6 @@ class Runs:
             if not adopt_dataset(session, run.project, dataset):
                 return False
             run.plan_key, run.max_iter, run.dataset_id = plan_key, max_iter, dataset.id
-            project = lock_project(session, run.project)
-            if project.setup is None and project.name != SCRATCH:
-                project.setup = run.job["setup"]
             return True
 
     def begin_preparing(self, run_id: str, flow_run: str | None = None, pooled: bool = False) -> None:

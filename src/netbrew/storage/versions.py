@@ -94,6 +94,8 @@ class Versions:
                 _serve(project, project.last_version)
             if run:
                 run.status, run.finished_at, run.error = Status.COMPLETED, now(), None
+                if project.setup is None and project.name != SCRATCH:
+                    project.setup = run.job["setup"]
             model = ModelRow(
                 project=project.name,
                 version=project.last_version,

@@ -48,8 +48,14 @@ def gather(
     if start == Setup() and not options.net:  # weights belong to their net
         start = Setup(weights=base.weights, weights_card=base.weights_card)
     files.store()
-    chosen = {"solver": solver_file, "net": net_file, "companions": files.companions, "overrides": overrides}
-    return start.model_copy(update=chosen | {"time_limit": options.time_limit or base.time_limit})
+    chosen: dict[str, object] = {
+        "solver": solver_file,
+        "net": net_file,
+        "companions": files.companions,
+        "overrides": overrides,
+    }
+    chosen |= {"time_limit": options.time_limit or base.time_limit, "group_by": options.group_by or base.group_by}
+    return start.model_copy(update=chosen)
 
 
 @dataclass

@@ -42,6 +42,7 @@ def train_options(
     seed: int | None = None,
     set: Mapping[str, Any] | None = None,
     time_limit: str | float | None = None,
+    group_by: str | None = None,
 ) -> TrainOptions:
     try:
         return TrainOptions(
@@ -52,6 +53,7 @@ def train_options(
             seed=-1 if seed is None else seed,
             overrides={key: _plain(value) for key, value in (set or {}).items()},
             time_limit=0 if time_limit is None else seconds(time_limit),
+            group_by=group_by or "",
         )
     except ValidationError as error:
         problem = error.errors()[0]
