@@ -157,3 +157,43 @@ def test_folders_inside_a_class_belong_to_it(dataset_of):
 
     assert dataset.labels == ("cat", "dog")
     assert "'cat/2024'" in str(dataset.summary()["warnings"])
+
+
+def test_folders_that_may_be_sides_without_classes_are_warned_of(dataset_of):
+    dataset = dataset_of(classes("test", "train"))
+
+    assert dataset.labels == ("test", "train")
+    assert "If they are sides" in str(dataset.summary()["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("folders", "labels"),
+    [
+        (["bus/x", "freight train/x", "freight train/y", "steam train/x"], ("bus", "freight train", "steam train")),
+        (["bus/x", "car/x", "test tube/x", "train/x"], ("bus", "car", "test tube", "train")),
+        (["bus", "car", "train/diesel", "train/steam"], ("bus", "car", "train")),
+        (["test/a", "test/b", "train"], ("test", "train")),
+        (["train/a", "train/b", "unlabelled"], ("a", "b")),
+        (["train_1/a", "train_2/b"], ("a", "b")),
+        (["train/a/x", "train/b/x", "test/a/x"], ("a", "b")),
+    ],
+)
+def test_sides_are_told_from_classes_that_hold_folders(dataset_of, folders, labels):
+    assert dataset_of(classes(*folders)).labels == labels
+
+
+def test_sides_may_lie_inside_the_classes(dataset_of):
+    tested = classes("cat/test", "dog/test", seed=1)
+    dataset = dataset_of(classes("cat/train", "dog/train") | tested)
+
+    assert dataset.labels == ("cat", "dog")
+    assert set(paths(dataset.test)) == tested.keys()
+
+
+def test_a_stray_file_called_current_is_no_database(dataset_of):
+    assert dataset_of(classes("a", "b") | {"CURRENT": b"v2"}).labels == ("a", "b")
+
+
+def test_a_name_that_occurs_twice_is_warned_of(dataset_of):
+    dataset = dataset_of(classes("a", "b") | files("./a/0-0.png", seed=1))
+    assert "no file replaced another: 'a/0-0.png'" in str(dataset.summary()["warnings"])

@@ -102,6 +102,40 @@ def test_a_table_about_something_else_does_not_replace_class_folders(dataset_of,
 
 
 @pytest.mark.parametrize(
+    ("name", "rest"), [("CREDITS.txt", " by Ann"), ("sources.csv", ",web"), ("image_boxes.txt", " 1 2 3 4")]
+)
+def test_an_untitled_table_is_known_by_its_name_to_hold_no_labels(dataset_of, name, rest):
+    members = classes("cat", "dog")
+    assert dataset_of(members | {name: "".join(f"{path}{rest}\n" for path in members).encode()}).labels == (
+        "cat",
+        "dog",
+    )
+
+
+@pytest.mark.parametrize(("labels", "warned"), [("0011", False), ("0101", True)])
+def test_a_list_that_disagrees_with_the_folders_is_warned_of(dataset_of, labels, warned):
+    members = classes("cat", "dog", each=2)
+    listing = "".join(f"{path} {label}\n" for path, label in zip(members, labels, strict=True))
+    assert ("differ from the folders" in str(dataset_of(members | {"a.txt": listing.encode()}).summary())) == warned
+
+
+@pytest.mark.parametrize(("name", "text"), [("test.txt", "a/0-0.png"), ("split.txt", "a/0-0.png test")])
+def test_a_split_without_labels_is_warned_of(dataset_of, name, text):
+    dataset = dataset_of(classes("a", "b") | {name: text.encode()})
+    assert f"The split in '{name}' was not used" in " ".join(dataset.summary()["warnings"])
+
+
+@pytest.mark.parametrize(("name", "title"), [("train.csv", "has_cactus"), ("labels.csv", "label")])
+def test_a_competitions_data_is_labelled_by_its_table(dataset_of, name, title):
+    images = files("train/a.png", "train/b.png", *(f"test/{number}.png" for number in range(3)))
+    tables = {name: f"id,{title}\na.png,0\nb.png,1\n", "sample_submission.csv": f"id,{title}\n1.png,0\n2.png,0\n"}
+
+    dataset = dataset_of(images | {name: text.encode() for name, text in tables.items()})
+
+    assert labels_by_path(dataset) == {"train/a.png": "0", "train/b.png": "1"}
+
+
+@pytest.mark.parametrize(
     ("table", "line", "cause"),
     [
         (b"1.png 0\n\n2.png\n", 3, "has only '2.png'"),

@@ -24,7 +24,9 @@ def label_by_datum(spool: Spool) -> Labelling | None:
     for path, extent in sorted(spool.database_files.items()):
         folder, _, name = path.rpartition("/")
         folders[folder][name] = extent
-    databases = {folder: files for folder, files in folders.items() if _LMDB in files or _LEVELDB in files}
+    databases = {
+        folder: files for folder, files in folders.items() if _LMDB in files or (_LEVELDB in files and len(files) > 1)
+    }
     if not databases:
         return None
     titles = {

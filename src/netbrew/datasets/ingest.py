@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import IO
@@ -85,6 +86,8 @@ def _publish(store: BlobStore, spool: Spool, labelling: Labelling, group_by: str
     warnings = labelling.warnings.copy()
     if lost := natural_order(set(labelling.labels) - present):
         warnings.append(f"No image could be read in {some(lost)}.")
+    if repeated := sorted(name for name, count in Counter(spool.names).items() if count > 1):
+        warnings.append(f"Some names occur more than once, and no file replaced another: {some(repeated)}.")
     if spool.gate.guessed_name:
         warnings.append(
             f"Some names are not UTF-8. If {spool.gate.guessed_name!r} is misspelt, "

@@ -1,9 +1,9 @@
 """Tell how a source gives its labels: databases come first, then lists, then folders."""
 
 from netbrew.datasets.databases import label_by_datum
-from netbrew.datasets.folders import label_by_folder
-from netbrew.datasets.labelling import Labelling
-from netbrew.datasets.lists import check_no_list_was_meant, label_by_list
+from netbrew.datasets.folders import are_sides, label_by_folder
+from netbrew.datasets.labelling import Labelling, some
+from netbrew.datasets.lists import check_no_list_was_meant, label_by_list, unused_splits
 from netbrew.datasets.records import Side
 from netbrew.datasets.spool import Spool
 
@@ -21,11 +21,16 @@ def _label_files(spool: Spool) -> Labelling:
         example = f"; it holds files such as {min(spool.names)}" if spool.names else ""
         raise spool.gate.refusal(f"there are no images in it{example}")
     by_folder = label_by_folder(images)
-    has_class_folders = len(set(by_folder.labels)) > 1
+    folders = set(by_folder.labels)
+    has_class_folders = len(folders) > 1 and not are_sides(folders)
     by_list = label_by_list(spool, images, has_class_folders=has_class_folders)
     if by_list and has_class_folders and _is_a_mere_note(by_list, by_folder):
         by_folder.warnings.append(f"The {by_list.layout} names few of the images, so the class folders were used.")
     elif by_list:
+        if has_class_folders and _cuts_across(by_list, by_folder):
+            by_list.warnings.append(
+                f"The labels come from the {by_list.layout}, and differ from the folders {some(sorted(folders))}."
+            )
         return by_list
     if not has_class_folders:
         check_no_list_was_meant(spool)
@@ -34,7 +39,17 @@ def _label_files(spool: Spool) -> Labelling:
             "it has no class folders, and no list that names its images; "
             "put each image in a folder named after its class, or add a CSV of path and label"
         )
+    if len(set(by_folder.sides)) == 1 and (splits := unused_splits(spool)):
+        by_folder.warnings.append(f"The split in {some(splits)} was not used, as a list needs a label for each path.")
     return by_folder
+
+
+def _cuts_across(by_list: Labelling, by_folder: Labelling) -> bool:
+    """Whether the list gives images of one folder different labels."""
+    folders = dict(zip(by_folder.entries, by_folder.labels, strict=True))
+    listed = zip(by_list.entries, by_list.labels, strict=True)
+    pairs = {(folders[entry], label) for entry, label in listed if entry in folders}
+    return len(pairs) > len({folder for folder, _ in pairs})
 
 
 def _is_a_mere_note(by_list: Labelling, by_folder: Labelling) -> bool:

@@ -19,6 +19,12 @@ from netbrew.schemas.dataset import Skipped
 
 _LIST_NAME = re.compile(r"\.(?:txt|csv|tsv|lst|list)$", re.IGNORECASE)
 _SURELY_A_LIST = re.compile(r"(?:\.(?:csv|tsv|lst|list)|(?:train|training|list)\.txt)$", re.IGNORECASE)
+_ABOUT_SOMETHING_ELSE = re.compile(
+    r"(?<![a-z])(?:readme|(?:credit|licen[cs]e|attribution|author|source|url|size|note|caption|split)s?|b?box(?:es)?)"
+    r"\.\w+$",
+    re.IGNORECASE,
+)
+_SUBMISSION = re.compile(r"submission[^/]*$", re.IGNORECASE)
 _NUMBER = re.compile(r"([0-9]{1,18})(?:\.0+)?")  # a spreadsheet may write 3 as 3.0
 _BYTES_TO_JUDGE_BY = 32 * 2**10
 
@@ -29,7 +35,9 @@ def label_by_list(spool: Spool, images: Sequence[tuple[int, str]], *, has_class_
     forms = {}
     for entry in sorted(spool.others, key=spool.names.__getitem__):
         form = _detect(spool, entry, finder) if _LIST_NAME.search(spool.names[entry]) else None
-        if form and has_class_folders and (form.label_column is None or form.titled_otherwise):
+        if form and _SUBMISSION.search(spool.names[entry]):
+            spool.faults[entry] = "a competition's submission, whose labels are not the truth"
+        elif form and has_class_folders and _may_hold_no_labels(form, spool.names[entry]):
             spool.faults[entry] = "no column is titled `label` or `class`, so the class folders were used"
         elif form:
             forms[entry] = form
@@ -54,10 +62,20 @@ def label_by_list(spool: Spool, images: Sequence[tuple[int, str]], *, has_class_
 def check_no_list_was_meant(spool: Spool) -> None:
     """A single folder beside a list that cannot be used is a broken list, and not a class."""
     for entry in sorted(spool.others, key=spool.names.__getitem__):
-        if _SURELY_A_LIST.search(spool.names[entry]):
+        if _SURELY_A_LIST.search(spool.names[entry]) and not _SUBMISSION.search(spool.names[entry]):
             raise DataError(
                 "no line here gives the path of an image that is there, and a label", spool.origin_of(entry)
             )
+
+
+def unused_splits(spool: Spool) -> list[str]:
+    """Files such as `test.txt` or `split.csv`, for a source in which no list was read."""
+    names = (spool.names[entry] for entry in spool.others if _LIST_NAME.search(spool.names[entry]))
+    return sorted(name for name in names if side_named(base := posixpath.basename(name)) or "split" in base.lower())
+
+
+def _may_hold_no_labels(form: Form, name: str) -> bool:
+    return form.guessed and (form.label_column is None or form.has_titles or bool(_ABOUT_SOMETHING_ELSE.search(name)))
 
 
 def _detect(spool: Spool, entry: int, finder: ImageFinder) -> Form | None:

@@ -42,8 +42,9 @@ class Form:
     """None where there are several other columns, and no title says which it is."""
     side_column: int | None
     width: int
-    titled_otherwise: bool
-    """The label column was taken only for want of another: its title does not say that it holds labels."""
+    has_titles: bool
+    guessed: bool
+    """The label column was taken only for want of another: no title says that it holds labels."""
 
     @property
     def is_caffe_list(self) -> bool:
@@ -130,7 +131,7 @@ def _form(separator: str, records: list[tuple[int, list[str]]], path_column: int
     guessed = label_column is None
     if guessed and len(remaining := [column for column in titled or others if column != side_column]) == 1:
         label_column = remaining[0]
-    return Form(separator, records[first][0], path_column, label_column, side_column, width, guessed and bool(titles))
+    return Form(separator, records[first][0], path_column, label_column, side_column, width, bool(titles), guessed)
 
 
 def _titles(above: list[list[str]]) -> list[str]:
