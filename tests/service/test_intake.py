@@ -105,7 +105,8 @@ def test_making_the_project_starts_what_was_waiting(embedded, tmp_path):
 def test_a_notice_leads_to_one_look_at_one_inbox(embedded):
     for project in ("pets", "cars"):
         drop(embedded, project, SPECS | {"a.tar": b"a"})
-    notice(embedded, ["pets", "pets", "nothing-here"])
+    for project in ("pets", "pets", "nothing-here"):
+        notice(embedded, project)
     (run,) = Intake(embedded).follow_notices()
     drop(embedded, "pets", {"b.tar": b"b"})
 
@@ -187,3 +188,10 @@ def test_inboxes_must_lie_apart_from_what_netbrew_writes(embedded, inbox, monkey
     monkeypatch.setenv("NETBREW_INBOX_URL", str(embedded.settings.home / inbox))
     with pytest.raises(InputError, match="overlaps the store"):
         Inboxes(Workspace())
+
+
+def test_a_user_s_notice_is_kept_only_for_that_user_s_project(workspace):
+    succeed("users", "create", "ann")
+    succeed("projects", "create", "pets", "--owner", "ann")
+    cases = [("pets", "ann"), ("pets", "bob"), ("cars", "ann")]
+    assert [notice(workspace, *case) for case in cases] == [True, False, False]

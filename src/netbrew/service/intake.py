@@ -12,11 +12,11 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from sqlalchemy import delete, select
+from sqlalchemy import Table, bindparam, delete, select
 
 from netbrew.errors import InputError, NetbrewError, describe_error
 from netbrew.schemas.runs import Job, Setup, Status
-from netbrew.schemas.tables import NoticeRow, RunRow, UploadRow
+from netbrew.schemas.tables import NoticeRow, ProjectRow, RunRow, UploadRow
 from netbrew.service.inbox_recipe import NotThereYet, inbox_options
 from netbrew.service.inboxes import Entry, Inboxes, is_archive, is_project_name
 from netbrew.service.transfer import PIECE_BYTES, blob_url, writing
@@ -30,6 +30,13 @@ from netbrew.training.gathering import gather
 
 logger = logging.getLogger("netbrew")
 
+# Built once, since every notification runs one of them.
+_NOTICES: Table = NoticeRow.metadata.tables[NoticeRow.__tablename__]
+_NOTICE = _NOTICES.insert().returning(_NOTICES.c.id)
+_OWNERS_NOTICE = _NOTICE.from_select(
+    ["project"], select(ProjectRow.name).filter_by(name=bindparam("name"), owner=bindparam("user"))
+)
+
 
 @lru_cache(maxsize=1024)
 def _warn_once(message: str) -> None:
@@ -37,10 +44,11 @@ def _warn_once(message: str) -> None:
     logger.warning("%s", message)
 
 
-def notice(workspace: Workspace, projects: Iterable[str]) -> None:
-    """Have these inboxes looked at soon, even if this process ends now."""
-    with workspace.database.transaction() as session:
-        session.add_all(NoticeRow(project=project) for project in projects)
+def notice(workspace: Workspace, project: str, owner: str | None = None) -> bool:
+    """Have the inbox looked at soon, even if this process ends now. With `owner`, only if it is that user's."""
+    if owner:
+        return bool(workspace.database.execute(_OWNERS_NOTICE, name=project, user=owner))
+    return bool(workspace.database.execute(_NOTICE, project=project))
 
 
 def upload_of(workspace: Workspace, run_id: str) -> UploadRow | None:

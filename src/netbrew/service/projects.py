@@ -51,7 +51,7 @@ def save_project(
             if setup:
                 project.setup = project.setup_beneath = setup.model_dump(mode="json")
     inboxes.make(name)
-    notice(workspace, [name])  # archives may have been waiting for the recipe
+    notice(workspace, name)  # archives may have been waiting for the recipe
 
 
 def _checked(schedule: str) -> str:

@@ -5,7 +5,7 @@ import re
 import secrets
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from netbrew.errors import InputError
 from netbrew.schemas.tables import ProjectRow, TokenRow, UserRow
@@ -13,6 +13,7 @@ from netbrew.storage.database import insert_if_absent
 from netbrew.storage.workspace import Workspace
 
 _USER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@+-]{0,127}")
+_USER_OF_TOKEN = select(UserRow.name, UserRow.is_operator).join(TokenRow).where(TokenRow.sha256 == bindparam("digest"))
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,8 @@ def create_user(workspace: Workspace, name: str, is_operator: bool = False) -> s
 
 
 def authenticate(workspace: Workspace, token: str) -> Caller | None:
-    query = select(UserRow.name, UserRow.is_operator).join(TokenRow).where(TokenRow.sha256 == _digest(token))
-    with workspace.database.transaction() as session:
-        user = session.execute(query).first()
-    return Caller(*user) if user else None
+    users = workspace.database.execute(_USER_OF_TOKEN, digest=_digest(token))
+    return Caller(*users[0]) if users else None
 
 
 def is_events_token(workspace: Workspace, token: str) -> bool:

@@ -1,12 +1,12 @@
 """SQLite or PostgreSQL, migrated to the newest schema on opening."""
 
 import fcntl
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any
 
-from sqlalchemy import Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy import Connection, Engine, Executable, Row, create_engine, event, inspect, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
@@ -33,6 +33,11 @@ class Database:
         """Committed on leaving. Rows read in it stay readable afterwards."""
         with Session(self.engine, expire_on_commit=False) as session, session.begin():
             yield session
+
+    def execute(self, statement: Executable, **values: Any) -> Sequence[Row[Any]]:
+        """One statement that returns rows, at a fraction of a session's cost."""
+        with self.engine.begin() as connection:
+            return connection.execute(statement, values).all()
 
     @contextmanager
     def reusing_blobs(self) -> Iterator[None]:

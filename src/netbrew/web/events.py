@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
+from netbrew.errors import InputError
 from netbrew.service import notifications
 from netbrew.service.inboxes import Inboxes
 from netbrew.service.intake import notice
@@ -16,6 +17,7 @@ from netbrew.web.access import TheIntake, TheWorkspace, caller, token_of
 from netbrew.web.bodies import pieces
 
 MAX_BYTES = 8 * 2**20  # SeaweedFS lists every chunk of an object: some 3 MiB for 100 GiB
+MAX_INBOXES = 100
 _BUCKET = Caller("the bucket", is_operator=True)
 
 router = APIRouter()
@@ -45,7 +47,7 @@ def _take(workspace: Workspace, inboxes: Inboxes, user: Caller, body: bytes) -> 
         write_atomically(kept, body)
         logger.warning("SNS asks for a subscription to be confirmed; its TopicArn and Token are in %s", kept)
     projects = [project for path in notifications.announced_paths(message) if (project := inboxes.project_of(path))]
-    covered = {name for name in set(projects) if user.is_operator or user.covers(workspace.projects.find(name))}
-    if covered:
-        notice(workspace, covered)
+    if len(set(projects)) > MAX_INBOXES:
+        raise InputError(f"a notification may name {MAX_INBOXES} inboxes at most")
+    covered = {name for name in set(projects) if notice(workspace, name, None if user.is_operator else user.name)}
     return sum(project in covered for project in projects)

@@ -3,6 +3,7 @@
 import gc
 import logging
 import signal
+import sys
 from contextlib import suppress
 
 import uvicorn
@@ -22,6 +23,7 @@ def run_server(workspace: Workspace, host: str, port: int) -> None:
     # uvicorn raises the signal again once it has stopped.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, signal.default_int_handler)
+    sys.setswitchinterval(0.0005)  # or a request waits 5 ms for the dispatcher after each of its reads and writes
     gc.freeze()  # a full collection of all that was imported would stall every request
     with listen(host, port, "--port") as listener, dispatching(workspace), suppress(KeyboardInterrupt):
         logger.info("the API listens on %s, port %d", host, port)

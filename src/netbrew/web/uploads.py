@@ -40,5 +40,5 @@ def _check_name(file: str) -> None:
 
 def _take_in(workspace: Workspace, intake: Intake, project: str, file: str) -> str | None:
     """Before the answer, so that the next upload under this name cannot replace this one unseen."""
-    notice(workspace, [project])
+    notice(workspace, project)
     return intake.take(project, file)
