@@ -119,6 +119,12 @@ class RunRow(Base):
         """The flow run that has the next step to take."""
         return self.train_flow_run if self.plan_key else self.prepare_flow_run
 
+    def link(self, flow_run: str | None) -> None:
+        if self.plan_key:
+            self.train_flow_run = flow_run
+        else:
+            self.prepare_flow_run = flow_run
+
 
 class UploadRow(Base):
     """An archive that has had its run. The key is what makes that happen once."""
