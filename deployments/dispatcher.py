@@ -77,8 +77,10 @@ class _TakingIn(_Loop):
         # A folder announces nothing, and is cheap to list.
         sweep_seconds = self._workspace.settings.sweep_seconds or (1 if intake.inboxes.is_folder else 60)
         if time.monotonic() - self._swept_at >= sweep_seconds:
+            began = time.monotonic()
             intake.sweep()
-            self._swept_at = time.monotonic()
+            # An inbox of very many files is listed less often, so that sweeps take a tenth of the time at most.
+            self._swept_at = time.monotonic() + min(9 * (time.monotonic() - began), 30)
 
 
 class _Dispatching(_Loop):
@@ -98,10 +100,12 @@ class _Dispatching(_Loop):
         trust_silence = time.monotonic() - self._database_up_since > lease
         if trust_silence:
             workspace.runs.fail_abandoned(lease)
-        reconciler.reconcile(trust_silence)
+        trouble = reconciler.reconcile(trust_silence)
         if trust_silence and time.monotonic() - self._mended_at > lease:
             reconciler.mend_strays()
             self._mended_at = time.monotonic()
         if schedules != self._schedules:
             apply_schedules(schedules)
             self._schedules = schedules
+        if trouble:
+            raise trouble

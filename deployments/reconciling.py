@@ -9,14 +9,14 @@ import httpx
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas import filters
 from prefect.client.schemas.objects import FlowRun, State, StateType
-from prefect.exceptions import ObjectNotFound
 from prefect.states import AwaitingRetry, Cancelled, Cancelling, Completed, Crashed, Failed
 
-from netbrew.deployments.worker import INTERRUPTED
+from netbrew.deployments.worker import GIVEN_UP, INTERRUPTED
 from netbrew.flows.training import brew, run_of
 from netbrew.schemas.runs import Status
 from netbrew.schemas.tables import RunRow, now
 from netbrew.service import recovery
+from netbrew.storage.faults import is_transient
 from netbrew.storage.runs import ACTIVE, end_run, seconds_since
 from netbrew.storage.workspace import Workspace
 from netbrew.tasks.server import CPU_POOL, GPU_POOL, announce_end, announce_upload, launch
@@ -30,18 +30,22 @@ class Reconciler:
     def __init__(self, workspace: Workspace, client: SyncPrefectClient) -> None:
         self._workspace, self._client, self._settings = workspace, client, workspace.settings
 
-    def reconcile(self, trust_silence: bool) -> None:
-        """Silence means death only if the database has been there to take heartbeats."""
+    def reconcile(self, trust_silence: bool) -> Exception | None:
+        """Silence means death only if the database has been there to take heartbeats.
+
+        One run must not hold up the others, so trouble that is a run's own is returned, and not raised.
+        """
         runs = recovery.unsettled(self._workspace)
         states = self._states(each for run in runs for each in (run.prepare_flow_run, run.train_flow_run) if each)
-        refusal = None
+        trouble = None
         for run in runs:
             try:
                 self._reconcile(run, states, trust_silence)
-            except (httpx.HTTPStatusError, ObjectNotFound) as error:  # one run must not hold up the others
-                refusal = error
-        if refusal:
-            raise refusal
+            except Exception as error:
+                if is_transient(error) or isinstance(error, httpx.TransportError):
+                    raise
+                trouble = error
+        return trouble
 
     def _reconcile(self, run: RunRow, states: dict[str, State[Any]], trust_silence: bool) -> None:
         if run.status not in ACTIVE:
@@ -74,7 +78,7 @@ class Reconciler:
         elif state.type in _UNDER_WAY and trust_silence:
             patience = self._settings.start_seconds if state.is_pending() else self._settings.lease_seconds
             if seconds_since(run.heartbeat_at, state.timestamp) > patience:
-                cause = f"its process gave no sign of life for {patience:g} s"
+                cause = f"{GIVEN_UP} for {patience:g} s"
                 self._force(flow_run, Crashed(message=cause))  # frees its slot on the pool
                 recovery.restart(self._workspace, run, cause)
 
@@ -118,7 +122,7 @@ class Reconciler:
             is_upkeep = not {"run", "request"} & flow_run.parameters.keys() and flow_run.state_type == StateType.RUNNING
             patience = _LONGEST_UPKEEP_SECONDS if is_upkeep else self._settings.start_seconds
             if flow_run.state and seconds_since(flow_run.state.timestamp) > patience:
-                self._force(str(flow_run.id), Crashed(message="Its process was given up for dead."))
+                self._force(str(flow_run.id), Crashed(message=GIVEN_UP))
         for flow_run in self._on_our_pools([StateType.CRASHED], brews, expected_start_time=recent):
             run = self._workspace.runs.find(run_of(str(flow_run.id)))
             if run is None or not (run.pooled or run.restarts):

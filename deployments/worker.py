@@ -13,6 +13,7 @@ from uuid import UUID
 
 import httpx
 from prefect.client.schemas.objects import FlowRun, State, StateType
+from prefect.exceptions import ObjectNotFound
 from prefect.settings import PREFECT_WORKER_QUERY_SECONDS, temporary_settings
 from prefect.states import Crashed
 from prefect.utilities.processutils import command_to_string
@@ -24,6 +25,9 @@ from netbrew.tasks.server import CPU_POOL, GPU_POOL, connect, unless_down
 
 INTERRUPTED = "Interrupted"
 """The name of a crashed state that is no fault of the run's."""
+GIVEN_UP = "its process gave no sign of life"
+"""How the message of a crashed state begins when its process, if there still is one, is to be killed."""
+_WATCH_SECONDS = 5
 
 logger = logging.getLogger("netbrew")
 
@@ -37,6 +41,19 @@ def are_at_work(pid: int) -> bool:
     with connect(retries=5) as client:
         pools = [client.read_workers_for_work_pool(pool) for pool in (CPU_POOL, GPU_POOL)]
     return all(_worker_name(pid) in (worker.name for worker in workers) for workers in pools)
+
+
+class _Started:
+    """A task status that notes the id of the process that has started."""
+
+    def __init__(self, status: Any) -> None:
+        self._status = status
+        self.pid: int | None = None
+
+    def started(self, value: int | None = None) -> None:
+        self.pid = value
+        if self._status:
+            self._status.started(value)
 
 
 class _Worker(ProcessWorker):
@@ -56,9 +73,24 @@ class _Worker(ProcessWorker):
         if configuration.command and configuration.command.startswith("python "):  # ours, whatever PATH has
             configuration.command = command_to_string([sys.executable]) + configuration.command.removeprefix("python")
         self.flow_runs.add(flow_run.id)
-        result = await super().run(flow_run, configuration, task_status)
+        process = _Started(task_status)
+        watching = asyncio.create_task(self._kill_once_given_up(flow_run.id, process))
+        try:
+            result = await super().run(flow_run, configuration, process)
+        finally:
+            watching.cancel()
         self.flow_runs.discard(flow_run.id)
         return result
+
+    async def _kill_once_given_up(self, flow_run: UUID, process: _Started) -> None:
+        """A frozen process would keep its slot here, and its GPU, from the attempt that follows it."""
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            with suppress(httpx.HTTPError, ObjectNotFound, ProcessLookupError):
+                state = (await self.client.read_flow_run(flow_run)).state
+                if process.pid and state and state.is_crashed() and (state.message or "").startswith(GIVEN_UP):
+                    os.kill(process.pid, signal.SIGKILL)
+                    return
 
     # After some failures in a row Prefect's worker gives up, and takes its flow runs with it.
     async def get_and_submit_flow_runs(self) -> list[FlowRun]:

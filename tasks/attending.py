@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from itertools import pairwise
 
+from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import Abort
 from prefect.states import Cancelled
 from sqlalchemy.exc import SQLAlchemyError
@@ -58,10 +60,17 @@ def cancelled_if_lost() -> Iterator[None]:
 
 def _open(run: str) -> Workspace:
     workspace, current = patiently(Workspace), flow_run()
-    is_retry = current and current.deployment_id and current.run_count > 1  # the Retry button in Prefect's UI
-    if is_retry and workspace.runs.get(run).status in (Status.FAILED, Status.CANCELLED):
-        recovery.reopen(workspace, run, pooled=True)
+    has_ended = patiently(workspace.runs.get, run).status in (Status.FAILED, Status.CANCELLED)
+    if has_ended and current and is_deployed() and _is_retry(current):
+        recovery.reopen(workspace, run, pooled=True, flow_run=str(current.id))
     return workspace
+
+
+def _is_retry(current: FlowRun) -> bool:
+    """Whether it was scheduled again after its end, as the Retry button in Prefect's UI does."""
+    with connect(retries=3) as client:
+        states = sorted(client.read_flow_run_states(current.id), key=lambda state: state.timestamp)
+    return any(before.is_final() and after.is_scheduled() for before, after in pairwise(states))
 
 
 @contextmanager
@@ -80,10 +89,12 @@ def _attending(workspace: Workspace, run_id: str, attempt: int | None) -> Iterat
             workspace.runs.end(run_id, Status.CANCELLED, attempt=attempt)
         raise
     except Exception as error:
-        if attempt:
-            # A process that was given up may stumble over its successor's work before it learns so.
-            with suppress(SQLAlchemyError):
+        # A process that was given up may stumble over its successor's work before it learns so.
+        with suppress(SQLAlchemyError):
+            if attempt:
                 workspace.runs.check(Lease(run=run_id, attempt=attempt))
+            elif workspace.runs.get(run_id).restarts != run.restarts:
+                raise LeaseLost(f"run {run_id} has gone on without this process") from error
         # On a pool, what is not one of our own verdicts counts as a crash, and the run starts again.
         if isinstance(error, NetbrewError) or not is_deployed():
             workspace.runs.end(run_id, Status.FAILED, error, attempt)

@@ -6,7 +6,7 @@ from netbrew.service.schedules import standing_dataset
 from netbrew.storage.projects import DatasetVersion
 from netbrew.storage.workspace import Workspace
 from netbrew.tasks import artifacts
-from netbrew.tasks.seam import task
+from netbrew.tasks.seam import flow_run_id, is_deployed, task
 from netbrew.tasks.server import attach
 from netbrew.training import indexing, jobs, planning
 
@@ -47,7 +47,7 @@ def prepare(run: str, dataset: DatasetVersion) -> str:
 @task
 def enrol(run: str, plan: str, dataset: DatasetVersion) -> bool:
     """Give the run its plan and the project its dataset. False if another run has extended that meanwhile."""
-    return jobs.enrol(Workspace(), run, plan, dataset)
+    return jobs.enrol(Workspace(), run, plan, dataset, flow_run_id() if is_deployed() else None)
 
 
 def show_dataset(run: str, dataset: DatasetVersion) -> None:

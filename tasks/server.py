@@ -75,10 +75,8 @@ def launch(client: SyncPrefectClient, workspace: Workspace, run: RunRow) -> None
         idempotency_key=f"{run.id}-{run.restarts}",
     )
     with unchanged(workspace, run) as (_, row):
-        if row and row.plan_key:
-            row.train_flow_run = str(created.id)
-        elif row:
-            row.prepare_flow_run = str(created.id)
+        if row:
+            row.link(str(created.id))
 
 
 def hand_over(run_id: str) -> None:

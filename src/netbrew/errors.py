@@ -53,4 +53,9 @@ def describe_error(error: BaseException) -> dict[str, str | int | None]:
     """A failure as commands print it and runs store it."""
     origin = error.origin if isinstance(error, InputError) else Origin()
     message = str(error) if isinstance(error, NetbrewError) else f"{type(error).__name__}: {error}"
-    return {"message": message, "file": origin.file, "line": origin.line}
+    return {"message": storable(message), "file": origin.file and storable(origin.file), "line": origin.line}
+
+
+def storable(text: str) -> str:
+    """PostgreSQL and JSON hold neither a NUL, as a name in a spec can, nor a file name's bytes that are not UTF-8."""
+    return text.replace("\0", "").encode(errors="backslashreplace").decode()

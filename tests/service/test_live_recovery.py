@@ -96,6 +96,16 @@ def test_stopping_the_worker_then_freezing_the_process(stack, run, unbroken):
     assert states(stack, run) == ["Interrupted", "Cancelled", "Completed"]
 
 
+def test_a_frozen_process_makes_way_for_the_next_attempt(stack, run):
+    workspace = Workspace()
+    with held_mid_training(workspace, run) as row:
+        os.kill(frozen := process_of(stack, row), signal.SIGSTOP)
+
+    wait_for(lambda: not is_alive(frozen), "its worker to kill it")
+    wait_for(lambda: workspace.runs.get(run).attempts == 2, "the next attempt")
+    assert workspace.runs.get(run).crashes == 1
+
+
 def test_restarting_postgresql_then_prefect_s_server(stack, run, unbroken):
     workspace, project = Workspace(), new_name()
     with suppress(OperationalError), held_mid_training(workspace, run) as row:

@@ -174,8 +174,7 @@ def test_the_scheduled_sweep_finds_an_upload_that_nothing_announced(stack):
     workspace, project = Workspace(), new_name()
 
     def upkeep(deployment):
-        while (state := stack.ended(stack.start(deployment)))["name"] == "Cancelled":  # it met a scheduled one
-            pass
+        state = stack.ended(stack.start(deployment))
         assert state["name"] == "Completed", state["message"]
 
     with stack.api.stopped():

@@ -7,11 +7,13 @@ from datetime import timedelta
 
 import pytest
 
-from netbrew.errors import InputError
+from netbrew.deployments.reconciling import Reconciler
+from netbrew.errors import InputError, Origin
 from netbrew.schemas.runs import Job, Setup
 from netbrew.schemas.tables import now
 from netbrew.service import recovery
 from netbrew.service.devices import one_gpu
+from netbrew.storage.projects import DatasetVersion
 from netbrew.storage.runs import LeaseLost, lock_run
 from tests.support.commands import PROGRAM, refuse, spawn, succeed
 from tests.support.recovery import held_mid_training, result
@@ -94,6 +96,36 @@ def test_a_process_that_was_given_up_can_change_nothing(workspace):
         "second",
         1,
     )
+
+
+def test_a_preparation_that_was_given_up_cannot_enrol_its_plan(embedded):
+    runs, dataset = embedded.runs, DatasetVersion("d", None, 2, 5, 1)
+    runs.create("a", "pets", Job(data="a", setup=Setup()))
+    runs.begin_preparing("a", "first", pooled=True)
+    recovery.restart(embedded, runs.get("a"), "silence")
+    runs.begin_preparing("a", "second", pooled=True)
+    with pytest.raises(LeaseLost):
+        runs.set_plan("a", "plans/stale", 1, dataset, "first")
+    assert runs.set_plan("a", "plans/new", 1, dataset, "second")
+
+
+def test_trouble_with_one_run_holds_up_no_other(embedded, monkeypatch):
+    launched = []
+
+    def launch(client, workspace, run):
+        launched.append(run.id)
+        raise ValueError(run.id)
+
+    monkeypatch.setattr("netbrew.deployments.reconciling.launch", launch)
+    for run_id in "ab":
+        prepared(embedded, run_id)
+    assert isinstance(Reconciler(embedded, client=None).reconcile(trust_silence=True), ValueError)
+    assert launched == ["a", "b"]
+
+
+def test_an_error_about_a_name_that_is_not_utf_8_can_be_sent(embedded):
+    embedded.runs.end(prepared(embedded), "failed", InputError("wrong", Origin(os.fsdecode(b"r\xe9seau"))))
+    assert embedded.runs.get("a").error["message"].encode() == rb"r\udce9seau: wrong"
 
 
 def test_each_training_has_a_gpu_to_itself_and_sees_no_other(embedded, monkeypatch):

@@ -44,6 +44,9 @@ class Stack:
     def deploy(self, *options):
         finished = spawn("deploy", "--json", *options, env=self.environment)
         assert finished.status == 0, finished.err
+        for name in ("sweep", "clean-up"):  # so that no test depends on the time of day
+            found = self.prefect.call("GET", f"/deployments/name/netbrew-{name}/{name}")
+            self.prefect.call("POST", f"/deployments/{found['id']}/pause_deployment", {})
         return finished.json
 
     def revive(self):

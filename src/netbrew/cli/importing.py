@@ -42,6 +42,8 @@ def import_command(spec: str, project: str, **options: Any) -> Result:
     from netbrew.models.importing import ImportOptions, import_model
     from netbrew.storage.workspace import Workspace
 
-    result = import_model(Workspace(), spec, project, ImportOptions(**options))
+    workspace = Workspace()
+    with workspace.database.reusing_blobs():
+        result = import_model(workspace, spec, project, ImportOptions(**options))
     warn(result["warnings"])
     return result

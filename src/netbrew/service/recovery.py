@@ -78,8 +78,8 @@ def cancel(workspace: Workspace, run_id: str) -> None:
             raise InputError(f"run {run_id} has {status} already")
 
 
-def reopen(workspace: Workspace, run_id: str, *, pooled: bool) -> None:
-    """Make a run that was killed, was cancelled or has failed pending again."""
+def reopen(workspace: Workspace, run_id: str, *, pooled: bool, flow_run: str | None = None) -> None:
+    """Make a run that was killed, was cancelled or has failed pending again. `flow_run` is to carry it on."""
     seen = workspace.runs.get(run_id)
     if seen.status in ACTIVE and _is_beating(workspace, seen):
         raise InputError(f"run {run_id} is under way; cancel it first if it is to start again")
@@ -96,6 +96,7 @@ def reopen(workspace: Workspace, run_id: str, *, pooled: bool) -> None:
         run.pooled, run.crashes, run.settled, run.error, run.finished_at = pooled, 0, False, None, None
         add_log(session, run_id, "resumed", logging.INFO)
         _requeue(run)
+        run.link(flow_run)
 
 
 def _is_beating(workspace: Workspace, seen: RunRow) -> bool:

@@ -17,7 +17,7 @@ class FileCache:
         self.max_bytes = max_bytes
 
     def path(self, key: str, make: Callable[[Path], None]) -> Path:
-        """The file for `key`, which `make` writes if it is not there. Open it at once: an open file outlives eviction."""
+        """The file for `key`, which `make` writes if it is not there. Open it at once: it may be evicted."""
         self.folder.mkdir(parents=True, exist_ok=True)
         path = self.folder / hashlib.sha256(key.encode()).hexdigest()
         with FileLock(path.with_suffix(".lock")):

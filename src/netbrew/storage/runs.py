@@ -12,7 +12,7 @@ from datetime import datetime
 from sqlalchemy import delete, select, tuple_
 from sqlalchemy.orm import Session
 
-from netbrew.errors import InputError, NetbrewError, describe_error
+from netbrew.errors import InputError, NetbrewError, describe_error, storable
 from netbrew.schemas.runs import Job, Lease, Measurement, Status
 from netbrew.schemas.tables import LogRow, MeasurementRow, ProjectRow, RunRow, now
 from netbrew.storage.database import Database, insert_if_absent
@@ -64,9 +64,7 @@ def add_run(session: Session, run_id: str, project: str, job: Job, pooled: bool 
 
 
 def add_log(session: Session, run_id: str, message: str, level: int) -> None:
-    # PostgreSQL's text can hold neither a NUL, as a name in a spec can, nor the bytes of a file name that is not UTF-8.
-    storable = message.replace("\0", "").encode(errors="backslashreplace").decode()
-    session.add(LogRow(run_id=run_id, level=logging.getLevelName(level), message=storable))
+    session.add(LogRow(run_id=run_id, level=logging.getLevelName(level), message=storable(message)))
 
 
 def end_run(session: Session, run: RunRow, status: Status, error: BaseException | None = None) -> None:
@@ -126,12 +124,18 @@ class Runs:
         with self._database.transaction() as session:
             return session.scalars(query).all()
 
-    def set_plan(self, run_id: str, plan_key: str, max_iter: int, dataset: DatasetVersion) -> bool:
-        """Make the run ready to train, and its dataset the project's. False if that has grown in the meantime."""
+    def set_plan(
+        self, run_id: str, plan_key: str, max_iter: int, dataset: DatasetVersion, pooled_as: str | None = None
+    ) -> bool:
+        """Make the run ready to train, and its dataset the project's. False if that has grown in the meantime.
+
+        `pooled_as` is the flow run that asks, if a worker started it.
+        """
         with self._database.transaction() as session:
             run = lock_active(session, run_id)
             if run.plan_key:
                 return True
+            _check_turn(run, pooled_as, pooled_as is not None)
             if not adopt_dataset(session, run.project, dataset):
                 return False
             run.plan_key, run.max_iter, run.dataset_id = plan_key, max_iter, dataset.id

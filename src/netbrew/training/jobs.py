@@ -20,9 +20,11 @@ def submit(workspace: Workspace, request: TrainRequest, run_id: str, *, trusted:
     workspace.runs.create(run_id, request.project or SCRATCH, Job(data=data, test=test, setup=setup))
 
 
-def enrol(workspace: Workspace, run_id: str, plan_key: str, dataset: DatasetVersion) -> bool:
+def enrol(
+    workspace: Workspace, run_id: str, plan_key: str, dataset: DatasetVersion, pooled_as: str | None = None
+) -> bool:
     plan = workspace.load(Plan, plan_key)
-    if not workspace.runs.set_plan(run_id, plan_key, plan.recipe.max_iter, dataset):
+    if not workspace.runs.set_plan(run_id, plan_key, plan.recipe.max_iter, dataset, pooled_as):
         return False
     counts = f"{dataset.classes} classes, {dataset.train_images:,} training and {dataset.test_images:,} test images"
     workspace.runs.log(run_id, f"run {run_id}: {counts}", *plan.notes)
