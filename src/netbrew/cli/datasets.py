@@ -1,3 +1,5 @@
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -39,6 +41,17 @@ def _counting_files() -> Iterator[Callable[[int], None] | None]:
         yield lambda count: status.update(f"{count:,} files read")
 
 
+@contextmanager
+def _starting_up() -> Iterator[None]:
+    """Imports leave no garbage. Searching them for it, now and at exit, takes a tenth of an ingest of 60,000 images."""
+    atexit.register(gc.freeze)
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 @click.command()
 @click.argument("data")
 @click.option("--test", metavar="DATA", help="Images to test on.")
@@ -61,19 +74,20 @@ def ingest(
     data: str, test: str | None, test_share: float, group_by: str | None, project: str | None, out: Path | None
 ) -> Result:
     """Store DATA, an archive or folder of labelled images, as a dataset."""
-    from netbrew.datasets import Dataset, ingest_source
-    from netbrew.datasets.toc import write_tocs
-    from netbrew.schemas.requests import SCRATCH
-    from netbrew.storage.projects import check_project_name
-    from netbrew.storage.user_files import check_output_folder
-    from netbrew.storage.workspace import Workspace
-    from netbrew.training.indexing import index_and_adopt
+    with _starting_up():
+        from netbrew.datasets import Dataset, ingest_source
+        from netbrew.datasets.toc import write_tocs
+        from netbrew.schemas.requests import SCRATCH
+        from netbrew.storage.projects import check_project_name
+        from netbrew.storage.user_files import check_output_folder
+        from netbrew.storage.workspace import Workspace
+        from netbrew.training.indexing import index_and_adopt
 
-    if project is not None:
-        check_project_name(project)
-    if out:
-        check_output_folder(out)
-    workspace = Workspace()
+        if project is not None:
+            check_project_name(project)
+        if out:
+            check_output_folder(out)
+        workspace = Workspace()
     store = workspace.store
     with workspace.database.reusing_blobs(), _counting_files() as progress:
         sources = (

@@ -49,33 +49,39 @@ def _near_pairs(sketches: Array, candidates: Array, is_new: Array) -> Array:
     """(2, n) positions in `candidates`. Pairs of two old images are not looked at again."""
     if not is_new.any():
         return np.empty((2, 0), np.intp)
-    codes, has_contrast = _codes(sketches, candidates)
-    usable = np.flatnonzero(has_contrast)
+    codes, sums, lengths = _measure(sketches, candidates)
+    usable = np.flatnonzero(lengths >= _MIN_CONTRAST * SKETCH_SIDE)
     pairs = usable[_similar_codes(codes[usable], is_new[usable])]
     confirmed = np.zeros(pairs.shape[1], bool)
     for start in range(0, len(confirmed), _CHUNK):
-        first, second = (np.take(sketches, candidates[end[start : start + _CHUNK]]) for end in pairs)
+        a, b = pairs[:, start : start + _CHUNK]
+        first, second = np.take(sketches, candidates[a]), np.take(sketches, candidates[b])
         shift = np.abs(first["colour"].astype(np.int16) - second["colour"]).max(axis=1)
-        (a, a_length), (b, b_length) = _centred(first), _centred(second)
-        alike = np.einsum("ij,ij->i", a, b) >= _MIN_CORRELATION * a_length * b_length
+        # The product of the centred sketches, without centring each again for every pair that it is in.
+        a_mean, b_mean = _mean(sums[a]), _mean(sums[b])
+        product = np.einsum("ij,ij->i", first["grey"], second["grey"], dtype=np.float32)
+        product = product - a_mean * sums[b] - b_mean * (sums[a] - SKETCH_SIDE**2 * a_mean)
+        alike = product >= _MIN_CORRELATION * lengths[a] * lengths[b]
         confirmed[start : start + _CHUNK] = alike & (shift <= _MAX_COLOUR_SHIFT)
     return np.asarray(pairs[:, confirmed])
 
 
-def _centred(sketches: Array) -> tuple[Array, Array]:
-    grey = sketches["grey"].astype(np.float32)
-    grey -= np.rint(grey.mean(axis=1, keepdims=True))  # whole numbers add up exactly, on any machine
-    return grey, np.sqrt(np.einsum("ij,ij->i", grey, grey))
+def _mean(sums: Array) -> Array:
+    return np.asarray(np.rint(sums / SKETCH_SIDE**2))  # whole numbers add up exactly, on any machine
 
 
-def _codes(sketches: Array, candidates: Array) -> tuple[Array, Array]:
+def _measure(sketches: Array, candidates: Array) -> tuple[Array, Array, Array]:
+    """Each candidate's code, its sum, and its length once centred."""
     planes = np.where(_fixed_bytes("planes", SKETCH_SIDE**2 * 64) < 128, -1, 1).reshape(-1, 64).astype(np.float32)
-    codes, has_contrast = np.empty(len(candidates), "<u8"), np.empty(len(candidates), bool)
+    codes, (sums, lengths) = np.empty(len(candidates), "<u8"), np.empty((2, len(candidates)), np.float32)
     for start in range(0, len(candidates), _CHUNK):
-        grey, length = _centred(np.take(sketches, candidates[start : start + _CHUNK]))
-        codes[start : start + _CHUNK] = np.packbits(grey @ planes > 0, axis=1).view("<u8")[:, 0]
-        has_contrast[start : start + _CHUNK] = length >= _MIN_CONTRAST * SKETCH_SIDE
-    return codes, has_contrast
+        chunk = slice(start, start + _CHUNK)
+        grey = np.take(sketches, candidates[chunk])["grey"].astype(np.float32)
+        sums[chunk] = grey.sum(axis=1)
+        grey -= _mean(sums[chunk])[:, None]
+        codes[chunk] = np.packbits(grey @ planes > 0, axis=1).view("<u8")[:, 0]
+        lengths[chunk] = np.sqrt(np.einsum("ij,ij->i", grey, grey))
+    return codes, sums, lengths
 
 
 def _similar_codes(codes: Array, is_new: Array) -> Array:

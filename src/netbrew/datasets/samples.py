@@ -45,7 +45,8 @@ def examine(samples: Sequence[Sample], max_pixels: int, keep_channels: bool) -> 
         small = cv2.resize(viewable(pixels), (SKETCH_SIDE, SKETCH_SIDE), interpolation=cv2.INTER_AREA)
         smalls[index] = small if small.ndim == 3 else cv2.cvtColor(small, cv2.COLOR_GRAY2RGB)
     flat = smalls.reshape(len(samples), -1, 3)
-    sketches["grey"], sketches["colour"] = cv2.cvtColor(flat, cv2.COLOR_RGB2GRAY), flat.mean(axis=1)
+    sketches["grey"] = cv2.cvtColor(flat, cv2.COLOR_RGB2GRAY)
+    sketches["colour"] = np.einsum("ijk->ik", flat, dtype=np.uint32) // SKETCH_SIDE**2
     return Examined(rows, sketches, faults)
 
 
