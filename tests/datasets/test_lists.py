@@ -53,6 +53,21 @@ def test_lists_give_the_sides_and_a_label_file_the_names(dataset_of):
     assert list(skipped(dataset)) == ["job/all.txt"]
 
 
+@pytest.mark.parametrize(
+    ("right", "listing"),
+    [
+        ({"img/0.png": "dog", "img/1.png": "cat"}, {"a.txt": b"0.png 1\n1.png 0\n"}),
+        ({"cat/0.png": "cat", "dog/0.png": "dog", "dog/1.png": "dog"}, {}),
+    ],
+)
+def test_a_label_file_with_indices_is_no_list_of_numbered_images(dataset_of, right, listing):
+    members = files(*right) | listing
+    dataset = dataset_of(members | {"labels.txt": b"0 cat\n1 dog\n"})
+
+    assert dataset.labels == ("cat", "dog")
+    assert labels_by_path(dataset) == right
+
+
 def test_a_column_gives_the_sides(dataset_of):
     dataset = dataset_of(IMAGES | {"a.csv": b"file,label,split\n1.png,a,train\n2.png,a,Test\n3.png,b,train\n"})
     assert paths(dataset.test) == ["img/2.png"]

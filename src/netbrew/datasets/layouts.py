@@ -40,7 +40,9 @@ def _label_files(spool: Spool) -> Labelling:
             "put each image in a folder named after its class, or add a CSV of path and label"
         )
     if len(set(by_folder.sides)) == 1 and (splits := unused_splits(spool)):
-        by_folder.warnings.append(f"The split in {some(splits)} was not used, as a list needs a label for each path.")
+        by_folder.warnings.append(
+            f"The split in {some(splits)} was not used: each line needs the path of an image here, and a label."
+        )
     return by_folder
 
 

@@ -42,6 +42,8 @@ def label_by_list(spool: Spool, images: Sequence[tuple[int, str]], *, has_class_
         elif form:
             forms[entry] = form
     sides = {entry: side_named(posixpath.basename(spool.names[entry])) for entry in forms}
+    if has_class_folders or not all(form.may_name_classes for form in forms.values()):
+        forms = {entry: form for entry, form in forms.items() if sides[entry] or not form.may_name_classes}
     if Side.TRAIN in sides.values():
         for entry in [entry for entry in forms if not sides[entry]]:  # such as all.txt or trainval.txt
             spool.faults[entry] = "a list of neither side, beside a training list"

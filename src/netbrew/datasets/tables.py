@@ -43,6 +43,8 @@ class Form:
     side_column: int | None
     width: int
     has_titles: bool
+    may_name_classes: bool
+    """No path has a suffix and no label recurs, as in `0 cat` and `1 dog`, which only happen to fit 0.png and 1.png."""
     guessed: bool
     """The label column was taken only for want of another: no title says that it holds labels."""
 
@@ -131,7 +133,19 @@ def _form(separator: str, records: list[tuple[int, list[str]]], path_column: int
     guessed = label_column is None
     if guessed and len(remaining := [column for column in titled or others if column != side_column]) == 1:
         label_column = remaining[0]
-    return Form(separator, records[first][0], path_column, label_column, side_column, width, bool(titles), guessed)
+    labels = [cells[label_column] for cells in body if label_column is not None and len(cells) > label_column]
+    has_suffixes = any(IMAGE_NAME.search(cell) for cells in body for cell in cells)
+    return Form(
+        separator,
+        records[first][0],
+        path_column,
+        label_column,
+        side_column,
+        width,
+        has_titles=bool(titles),
+        may_name_classes=not has_suffixes and len(set(labels)) == len(labels),
+        guessed=guessed,
+    )
 
 
 def _titles(above: list[list[str]]) -> list[str]:
