@@ -42,6 +42,14 @@ class Base(DeclarativeBase):
 Serial = BigInteger().with_variant(Integer, "sqlite")
 
 
+class InstallationRow(Base):
+    """One row, whose id tells this database from any other that writes to the same store."""
+
+    __tablename__ = "installation"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+
+
 class UserRow(Base):
     __tablename__ = "users"
 

@@ -1,5 +1,7 @@
 """Users, uploads, schedules, and what recovery needs to know of a run."""
 
+import uuid
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -10,6 +12,8 @@ TIME = sa.DateTime(timezone=True)
 
 
 def upgrade() -> None:
+    installation = op.create_table("installation", sa.Column("id", sa.Text, primary_key=True))
+    op.bulk_insert(installation, [{"id": uuid.uuid4().hex}])
     op.create_table(
         "users",
         sa.Column("name", sa.Text, primary_key=True),

@@ -1,6 +1,7 @@
 """Removing what failed and killed runs left in the store: blobs that are old, and that nothing names."""
 
 import posixpath
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -13,20 +14,31 @@ from sqlalchemy import select
 
 from netbrew.datasets import Dataset
 from netbrew.datasets.stored import Source, manifest_key
+from netbrew.errors import NetbrewError
 from netbrew.schemas.dataset import DatasetManifest
 from netbrew.schemas.models import ModelCard
 from netbrew.schemas.runs import Job, Plan, Setup, Status
 from netbrew.schemas.tables import DatasetRow, ModelRow, ProjectRow, RunRow
 from netbrew.service.transfer import blob_url
-from netbrew.storage.blobs import BlobStore
+from netbrew.storage.blobs import MARKS, BlobStore
 from netbrew.storage.records import read_record
 from netbrew.storage.runs import seconds_since
-from netbrew.storage.workspace import Workspace
+from netbrew.storage.workspace import Workspace, installation_id
 
 # A key in these is never used a second time. Any other follows from content, so an old blob may be taken up again.
 _PRIVATE_AREAS = ("checkpoints", "uploads")
 _DATA_AREAS = ("datasets", "sources", "shards", "specs", "plans")
 _MODEL_AREAS = ("weights", "graphs", "cards", "evaluations", "exports")
+# People keep files of their own in folders with such names.
+_OUR_KEY = re.compile(
+    r"""(shards|specs|plans|weights|graphs|cards|evaluations|(datasets|sources)/arrays)/[0-9a-f]{64}
+    | (datasets|sources)/[0-9a-f]{32}\.json
+    | exports/[0-9a-f]{64}-.+
+    | checkpoints/[0-9a-f]{12,}/\d+-\d+
+    | uploads/[0-9a-f]{32}/[^/]+
+    | .+/\.[0-9a-f]{32}\.partial""",
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,7 @@ def clean_up(workspace: Workspace) -> dict[str, int]:
     """Returns how many blobs and bytes went, and how many blobs must wait for a quieter time."""
     store, keep_seconds = workspace.store, workspace.settings.keep_days * 86400
     blobs = dict(_listing(store))
+    _check_store_is_ours(workspace, is_empty=not blobs)
     garbage = _garbage(workspace, blobs, keep_seconds)
     removed = _remove(store, garbage, _PRIVATE_AREAS)
     if len(removed) < len(garbage):
@@ -58,18 +71,37 @@ def clean_up(workspace: Workspace) -> dict[str, int]:
     }
 
 
+def _check_store_is_ours(workspace: Workspace, is_empty: bool) -> None:
+    """To any other database, every model in the store looks like a leftover."""
+    store = workspace.store
+    names = map(posixpath.basename, store.fs.find(store.path(f"{MARKS}/")))
+    marks = {name for name in names if re.fullmatch("[0-9a-f]{32}", name)}
+    ours = installation_id(workspace.database)
+    if ours not in marks and not is_empty:
+        raise NetbrewError(
+            f"nothing is cleaned up, since this database has never written to {store.url}; "
+            "check NETBREW_DATABASE_URL and NETBREW_STORE_URL"
+        )
+    if others := sorted(marks - {ours}):
+        files = ", ".join(blob_url(store, f"{MARKS}/{other}") for other in others)
+        raise NetbrewError(
+            f"nothing is cleaned up, since another database has written to {store.url}; check NETBREW_DATABASE_URL. "
+            f"If this is the right one, and the other's models and datasets may go, delete {files}"
+        )
+
+
 def _listing(store: BlobStore) -> Iterator[tuple[str, _Blob]]:
     for area in (*_PRIVATE_AREAS, *_DATA_AREAS, *_MODEL_AREAS):
         for path, found in store.fs.find(store.path(f"{area}/"), detail=True).items():
             key = path.removeprefix(store.path(""))
-            # A receipt is a few bytes, and does no harm once its source has gone.
-            if found["type"] == "file" and not key.startswith("sources/receipts/"):
+            # Receipts are left out: one is a few bytes, and does no harm once its source has gone.
+            if found["type"] == "file" and _OUR_KEY.fullmatch(key):
                 written_at = found["mtime"] if "mtime" in found else found["LastModified"].timestamp()
                 yield key, _Blob(found["size"], time.time() - written_at)
 
 
 def _garbage(workspace: Workspace, blobs: Mapping[str, _Blob], keep_seconds: float) -> set[str]:
-    named = set(_named_by_rows(workspace, keep_seconds))
+    named = set(_named_by_rows(workspace))
     # An ingest trusts any manifest that it finds, so one that stays must keep all its parts.
     for key in filter(_is_manifest, blobs):
         if key in named or blobs[key].age <= keep_seconds:
@@ -78,7 +110,7 @@ def _garbage(workspace: Workspace, blobs: Mapping[str, _Blob], keep_seconds: flo
     return {key for key, blob in blobs.items() if blob.age > keep_seconds and key not in named}
 
 
-def _named_by_rows(workspace: Workspace, keep_seconds: float) -> Iterator[str]:
+def _named_by_rows(workspace: Workspace) -> Iterator[str]:
     """Every string in the rows and their records, which takes in any field that a later release adds."""
     with workspace.database.transaction() as session:
         projects, runs = session.scalars(select(ProjectRow)).all(), session.scalars(select(RunRow)).all()
@@ -90,8 +122,8 @@ def _named_by_rows(workspace: Workspace, keep_seconds: float) -> Iterator[str]:
         yield from _strings([job.setup.model_dump(), run.plan_key, run.checkpoint_key])
         if run.plan_key:
             yield from _strings(workspace.load(Plan, run.plan_key).model_dump())
-        elif not run.finished_at or seconds_since(run.finished_at) <= keep_seconds:
-            yield job.data.removeprefix(blob_url(workspace.store, ""))  # the copy of an upload
+        else:  # the copy of an upload, which the run needs if it is resumed
+            yield job.data.removeprefix(blob_url(workspace.store, ""))
     for model in models:
         card = workspace.load(ModelCard, model.card_key)
         yield from _strings([model.card_key, model.files, card.model_dump()])
@@ -135,5 +167,7 @@ def _drop_unfinished_writes(store: BlobStore, keep_seconds: float) -> None:
         return
     bucket, _, prefix = store.path("").partition("/")
     for upload in store.fs.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=prefix).get("Uploads", []):
-        if "Initiated" in upload and seconds_since(upload["Initiated"]) > keep_seconds:
+        key = upload["Key"].removeprefix(prefix)
+        is_ours = _OUR_KEY.fullmatch(key) or key.startswith("inbox/")
+        if is_ours and "Initiated" in upload and seconds_since(upload["Initiated"]) > keep_seconds:
             store.fs.call_s3("abort_multipart_upload", Bucket=bucket, Key=upload["Key"], UploadId=upload["UploadId"])

@@ -11,6 +11,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from netbrew.storage.cache import FileCache
 
+MARKS = "installations"  # has a blob for each database that has written to the store
+
 
 def filesystem(url: str) -> tuple[Any, str]:
     """The fsspec file system of a path or URL, and the path within it."""
@@ -25,11 +27,18 @@ def key_of(area: str, data: bytes) -> str:
 
 
 class BlobStore:
-    def __init__(self, url: str, cache: FileCache) -> None:
+    def __init__(self, url: str, cache: FileCache, installation: str | None = None) -> None:
         self.url = url.rstrip("/")
         self.cache = cache
         self.fs, self._root = filesystem(self.url)
         self._is_local = isinstance(self.fs, LocalFileSystem)
+        self._mark = f"{MARKS}/{installation}" if installation else None
+
+    def leave_mark(self) -> None:
+        """Before any write, so that clean-up can tell whether one database knows all that is needed here."""
+        if self._mark and not self.exists(self._mark):
+            self._write(self._mark, b"A netbrew database with this id has written to this store.\n")
+        self._mark = None
 
     def path(self, key: str) -> str:
         """Where `key` is within `fs`."""
@@ -44,6 +53,10 @@ class BlobStore:
         return data
 
     def put(self, key: str, data: bytes) -> None:
+        self.leave_mark()
+        self._write(key, data)
+
+    def _write(self, key: str, data: bytes) -> None:
         if self._is_local:
             write_atomically(Path(self.path(key)), data)
         else:
@@ -53,6 +66,7 @@ class BlobStore:
     def add(self, area: str, data: bytes) -> str:
         """Store `data` under its own hash, once, and return its key."""
         key = key_of(area, data)
+        self.leave_mark()  # a blob that is there already is needed all the same
         if not self.exists(key):
             self.put(key, data)
         return key

@@ -2,7 +2,10 @@
 
 from functools import lru_cache
 
+from sqlalchemy import select
+
 from netbrew.schemas.base import Record
+from netbrew.schemas.tables import InstallationRow
 from netbrew.settings import Settings
 from netbrew.storage.blobs import BlobStore
 from netbrew.storage.cache import FileCache
@@ -12,7 +15,16 @@ from netbrew.storage.records import R, read_record
 from netbrew.storage.runs import Runs
 from netbrew.storage.versions import Versions
 
-_open_database = lru_cache(maxsize=4)(Database)  # each task opens the workspace, and they share one pool
+
+def installation_id(database: Database) -> str:
+    with database.transaction() as session:
+        return session.scalars(select(InstallationRow.id)).one()
+
+
+@lru_cache(maxsize=4)  # each task opens the workspace, and they share one pool
+def _open_database(url: str) -> tuple[Database, str]:
+    database = Database(url)
+    return database, installation_id(database)
 
 
 class Workspace:
@@ -20,9 +32,10 @@ class Workspace:
         self.settings = settings = settings or Settings()
         settings.home.mkdir(parents=True, exist_ok=True)
         cache = FileCache(settings.home / "cache", settings.cache_bytes)
-        self.store = BlobStore(settings.store_url or str(settings.home / "store"), cache)
         url = settings.database_url
-        self.database = _open_database(url.get_secret_value() if url else f"sqlite:///{settings.home / 'netbrew.db'}")
+        location = url.get_secret_value() if url else f"sqlite:///{settings.home / 'netbrew.db'}"
+        self.database, installation = _open_database(location)
+        self.store = BlobStore(settings.store_url or str(settings.home / "store"), cache, installation)
         self.projects = Projects(self.database)
         self.runs = Runs(self.database)
         self.versions = Versions(self.database)
