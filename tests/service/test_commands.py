@@ -1,6 +1,8 @@
 import pytest
 
+from netbrew.errors import InputError, NetbrewError, Origin
 from netbrew.schemas.models import Verdict
+from netbrew.schemas.runs import Status
 from netbrew.service.schedules import start_if_changed
 from tests.support.commands import refuse, succeed, write_specs
 from tests.support.images import shapes_archive
@@ -55,10 +57,34 @@ def test_a_schedule_starts_a_run_only_for_new_images_or_a_new_recipe(embedded, t
         lambda: new_images(1),
         lambda: new_images(2),
         lambda: succeed("projects", "update", "pets", "--seed=3"),
+        lambda: succeed("projects", "update", "pets", "--group-by", r"\d+"),
     ):
         change()
         assert start_if_changed(embedded, "pets")
         assert start_if_changed(embedded, "pets") is None
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (Status.FAILED, InputError("no such layer", Origin("net.prototxt"))),
+        (Status.FAILED, NetbrewError("training diverged: the loss is no longer finite")),
+        (Status.CANCELLED, None),
+    ],
+)
+def test_a_schedule_tries_again_after_an_outage_but_not_after_a_verdict(embedded, tmp_path, status, error):
+    data = shapes_archive(tmp_path / "data.tar", per_class=5)
+    succeed("projects", "create", "pets", "--solver", write_specs(tmp_path), "--schedule", "0 3 * * *", "--data", data)
+    embedded.runs.end(start_if_changed(embedded, "pets"), Status.FAILED, NetbrewError("the run has crashed 5 times"))
+    assert embedded.runs.end(start_if_changed(embedded, "pets"), status, error)
+    assert start_if_changed(embedded, "pets") is None
+
+
+def test_a_schedule_s_data_is_shown_without_its_signature_and_ends_with_it():
+    url = "https://example.invalid/a.tar"
+    made = succeed("projects", "create", "pets", "--schedule", "0 3 * * *", "--data", f"{url}?Signature=secret")
+    assert made["data"] == succeed("projects", "list")["projects"][0]["data"] == url
+    assert succeed("projects", "update", "pets", "--schedule", "")["data"] is None
 
 
 def test_a_rollback_goes_to_the_version_that_served_before(embedded):

@@ -75,11 +75,8 @@ def test_clutter_unfinished_transfers_and_empty_files_start_nothing(workspace):
     assert [project.name for project in workspace.projects.all()] == ["pets"]
 
 
-def test_a_file_in_a_folder_waits_until_it_has_stood_still(embedded, monkeypatch):
-    drop(embedded, "pets", SPECS)
-    sweep(embedded)
-    for name in SPECS:
-        os.remove(Inboxes(embedded).path("pets", name))
+def test_a_file_in_a_folder_waits_until_it_has_stood_still(embedded, tmp_path, monkeypatch):
+    succeed("projects", "create", "pets", "--solver", write_specs(tmp_path))
     drop(embedded, "pets", {"a.tar": b"the first half"})
     with monkeypatch.context() as patch:
         patch.setattr("netbrew.service.inboxes.QUIET_SECONDS", 3600)
@@ -127,8 +124,8 @@ def test_a_wrong_spec_fails_the_run_which_can_be_resumed_once_it_is_mended(embed
 
 
 def test_a_recipe_as_people_save_it(embedded):
-    lines = ["# ours", "", "Solver: Specs\\Quick.prototxt", "time-limit: 10m", "weights:", "seed: 7", "set:"]
-    recipe = "\ufeff" + "\r\n".join([*lines, "  base_lr: 1e-3", "  stepvalue: [10, 20]", ""])
+    lines = ["# ours", "\t", "Solver: Specs\\Quick.prototxt", "time-limit: 10m", "weights:", "seed: 7", "set:"]
+    recipe = "\ufeff" + "\r\n".join([*lines, "  base_lr: 1e-3", "  stepvalue: [10, 20]", "---", ""])
     specs = {"specs/quick.prototxt": SOLVER, "specs/slow.prototxt": SOLVER, "specs/net.prototxt": small_net()}
     drop(embedded, "pets", specs | {"Recipe.YAML": recipe, "a.tar": b"a"})
 
@@ -154,8 +151,14 @@ def test_the_inbox_s_recipe_lies_over_the_project_s_and_leaves_nothing_behind(em
         ("seed: 1\n\tset: x", 2, "not YAML"),
         ("- solver", 1, "key: value"),
         ("set: &a {x: *a}", 1, "single value"),
-        ("seed: many", None, "seed"),
-        ("set: {max_itre: 5}", None, "did you mean max_iter"),
+        ("\nseed: many", 2, "seed"),
+        ("\ntime_limit: soon", 2, "length of time"),
+        ("\ngroup_by: (a", 2, "regular expression"),
+        ("set:\n  display: 1\n  max_itre: 5", 3, "did you mean max_iter"),
+        ("set:\n  display: 1\n  max_iter: 4,000", 3, "max_iter is '4,000'"),
+        ("set:\n  max_iter:\n  display: 1", 2, "max_iter is ''"),
+        ("seed: 1\n---\nseed: 2", 3, "second recipe"),
+        ("seed: 1\n# caf\udce9", 2, "save the file as UTF-8"),
         ("solver: ../cars/solver.prototxt", 1, "can name nothing else"),
         ("net: OUTSIDE/net.prototxt", 1, "can name nothing else"),
         ("weights: cars@1", 1, "can name nothing else"),
@@ -166,9 +169,10 @@ def test_the_inbox_s_recipe_lies_over_the_project_s_and_leaves_nothing_behind(em
 def test_a_wrong_recipe_fails_the_run(embedded, tmp_path, recipe, line, cause):
     write_specs(tmp_path)
     drop(embedded, "cars", SPECS)
-    drop(embedded, "pets", SPECS | {"recipe.yaml": recipe.replace("OUTSIDE", str(tmp_path)), "a.tar": b"a"})
+    content = os.fsencode(recipe.replace("OUTSIDE", str(tmp_path)))
+    drop(embedded, "pets", SPECS | {"recipe.yaml": content, "a.tar": b"a"})
     run = only_run(embedded)
-    assert (run.status, run.error["line"]) == ("failed", line)
+    assert (run.status, Path(run.error["file"]).name, run.error["line"]) == ("failed", "recipe.yaml", line)
     assert cause in run.error["message"]
 
 
@@ -195,3 +199,79 @@ def test_a_user_s_notice_is_kept_only_for_that_user_s_project(workspace):
     succeed("projects", "create", "pets", "--owner", "ann")
     cases = [("pets", "ann"), ("pets", "bob"), ("cars", "ann")]
     assert [notice(workspace, *case) for case in cases] == [True, False, False]
+
+
+def test_a_recipe_that_is_emptied_or_removed_is_no_longer_in_force(embedded, tmp_path):
+    succeed("projects", "create", "pets", "--solver", write_specs(tmp_path), "--set", "display=5")
+    recipe = Path(Inboxes(embedded).path("pets", "recipe.yaml"))
+    for undo in (lambda: recipe.write_text("# nothing"), lambda: recipe.write_text(""), recipe.unlink):
+        recipe.write_text("set: {display: 9}")
+        assert succeed("projects", "show", "pets")["set"] == {"display": "9"}
+        undo()
+        assert succeed("projects", "show", "pets")["set"] == {"display": "5"}
+
+
+@pytest.mark.parametrize("specs", [{}, SPECS])
+def test_an_update_changes_what_lies_beneath_the_inbox(embedded, tmp_path, specs):
+    succeed("projects", "create", "pets", *([] if specs else ["--solver", write_specs(tmp_path)]))
+    drop(embedded, "pets", specs | {"recipe.yaml": "set: {crop_size: 9, mirror: true}"})
+    sweep(embedded)
+
+    updated = succeed("projects", "update", "pets", "--set", "crop_size=5", "--set", "scale=2")
+    assert updated["set"] == {"crop_size": "9", "mirror": "true", "scale": "2"}
+    os.remove(Inboxes(embedded).path("pets", "recipe.yaml"))
+    assert succeed("projects", "show", "pets")["set"] == {"crop_size": "5", "scale": "2"}
+
+
+def test_a_lone_net_replaces_its_namesake_and_other_files_are_shown_as_unused(embedded, tmp_path):
+    succeed("projects", "create", "pets", "--solver", write_specs(tmp_path))
+    strays = {"other.prototxt": small_net(), "a.7z": b"a"} | {f"cat/{n}.jpg": b"a" for n in range(20)}
+    drop(embedded, "pets", strays | {"net.prototxt": small_net(outputs=7), "a.tar": b"a"})
+
+    (net,) = embedded.runs.job(only_run(embedded).id).setup.companions.values()
+    shown = succeed("projects", "show", "pets")
+
+    assert embedded.store.get(net.key).decode() == small_net(outputs=7)
+    assert (shown["unused"][:2], len(shown["unused"]), shown["unused_count"]) == (["a.7z", "other.prototxt"], 10, 22)
+
+
+def test_only_a_changing_spec_holds_an_upload_up_and_take_waits_for_it(embedded, tmp_path, monkeypatch):
+    succeed("projects", "create", "pets", "--solver", write_specs(tmp_path))
+    for quiet, changing in ((3600, "log.txt"), (0.3, "recipe.yaml")):
+        monkeypatch.setattr("netbrew.service.inboxes.QUIET_SECONDS", quiet)
+        drop(embedded, "pets", {changing: "seed: 4", "a.tar": changing})
+        run = Intake(embedded).take("pets", "a.tar")
+        assert data_of(embedded, run) == changing.encode()
+    assert embedded.runs.job(run).setup.overrides == {"random_seed": 4}
+
+
+def test_a_sweep_does_not_copy_what_is_being_taken(embedded, monkeypatch):
+    drop(embedded, "pets", SPECS | {"a.tar": b"a"})
+    intake, swept = Intake(embedded), []
+    copy = intake._copy
+    monkeypatch.setattr(intake, "_copy", lambda *arguments: swept.append(sweep(embedded)) or copy(*arguments))
+    assert intake.take("pets", "a.tar")
+    assert swept == [[]]
+
+
+def test_an_archive_with_a_long_name_in_an_old_encoding_is_taken(embedded):
+    drop(embedded, "pets", SPECS | {os.fsdecode(b"\xf4" * 100 + b".zip"): b"a"})
+    assert embedded.runs.job(only_run(embedded).id).data.endswith(".zip")
+
+
+def test_an_archive_that_cannot_be_copied_holds_up_no_other_and_is_not_tried_at_each_sweep(embedded, monkeypatch):
+    drop(embedded, "pets", SPECS | {"a.tar": b"a", "b.tar": b"b"})
+    intake, tried = Intake(embedded), []
+    copy = intake._copy
+
+    def failing(project, entry, key):
+        tried.append(entry.name)
+        if entry.name == "a.tar":
+            raise OSError("a bad sector")
+        return copy(project, entry, key)
+
+    monkeypatch.setattr(intake, "_copy", failing)
+    assert [len(intake.sweep()) for _ in range(2)] == [1, 0]
+    assert tried == ["a.tar", "b.tar"]
+    with pytest.raises(OSError, match="bad sector"):
+        intake.take("pets", "a.tar")

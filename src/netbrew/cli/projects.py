@@ -15,7 +15,9 @@ def projects() -> None:
 
 def _project_as_text(project: Result) -> str:
     fields = {key: project[key] for key in ("inbox", "owner", "schedule", "data", "dataset", "serving", "problem")}
-    fields |= {key: ", ".join(project[key]) for key in ("files", "waiting")}
+    fields |= {key: ", ".join(project[key]) for key in ("files", "waiting", "unused")}
+    if more := project["unused_count"] - len(project["unused"]):
+        fields["unused"] += f" and {more:,} more"
     fields["set"] = " ".join(f"{key}={value}" for key, value in project["set"].items())
     return table(("project", project["project"]), (pair for pair in fields.items() if pair[1]))
 
@@ -77,7 +79,7 @@ def list_projects() -> Result:
 @click.argument("name")
 @reports(_project_as_text)
 def show(name: str) -> Result:
-    """Show a project, and any archive that is waiting in its inbox."""
+    """Show a project, with the archives that wait in its inbox and the files there that do nothing."""
     from netbrew.service.projects import describe_project
 
     return describe_project(open_workspace(), name)

@@ -1,10 +1,13 @@
 """The train options that an inbox's files give: a recipe.yaml, a solver, or both."""
 
 import posixpath
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import yaml
+from yaml.reader import ReaderError
 
 from netbrew.errors import InputError, Origin, SpecError
 from netbrew.formats.caffe.text import MAX_BYTES, is_solver
@@ -15,7 +18,8 @@ from netbrew.training.options import train_options
 
 _RECIPE_NAMES = ("recipe.yaml", "recipe.yml")
 _TEXT_SUFFIXES = (".prototxt", ".pbtxt", ".prototxt.txt")
-SPEC_SUFFIXES = (*_TEXT_SUFFIXES, ".yaml", ".yml", ".caffemodel", ".solverstate", ".binaryproto")
+_CAFFE_SUFFIXES = (*_TEXT_SUFFIXES, ".caffemodel", ".solverstate", ".binaryproto")
+SPEC_SUFFIXES = (*_CAFFE_SUFFIXES, ".yaml", ".yml")
 _FILE_KEYS = ("solver", "net", "weights", "snapshot")
 _KEYS = (*_FILE_KEYS, "seed", "time_limit", "group_by", "set")
 _MAX_RECIPE_BYTES = 2**16
@@ -25,18 +29,34 @@ class NotThereYet(InputError):
     """A file that a run needs has not arrived, and may yet."""
 
 
-def inbox_options(inbox: str, files: Sequence[Entry]) -> TrainOptions | None:
-    """None if the files say nothing of how to train."""
-    recipes = [file for file in files if file.name.lower() in _RECIPE_NAMES]
+@dataclass(frozen=True)
+class InboxOptions:
+    options: TrainOptions
+    recipe: Origin
+    settings: dict[str, Origin]
+    """Where each key under `set` stands."""
+
+    def place_of(self, error: InputError) -> Origin:
+        """An error in a setting names no file, and begins with its key."""
+        return error.origin if error.file else self.settings.get(error.cause.split()[0].strip("'"), self.recipe)
+
+
+def is_recipe(name: str) -> bool:
+    return name.lower() in _RECIPE_NAMES
+
+
+def is_spec(name: str) -> bool:
+    return is_recipe(name) or name.lower().endswith(_CAFFE_SUFFIXES)
+
+
+def inbox_options(inbox: str, files: Sequence[Entry]) -> InboxOptions:
+    recipes = [file for file in files if is_recipe(file.name)]
     if len(recipes) > 1:
         raise InputError(f"{' and '.join(file.name for file in recipes)} are both recipes; keep one", Origin(inbox))
-    keys = _read_recipe(inbox, recipes[0], files) if recipes else {}
+    keys, settings = _read_recipe(inbox, recipes[0], files) if recipes else ({}, {})
     if "solver" not in keys and (solver := _lone_solver(inbox, files)):
         keys["solver"] = solver
-    try:
-        return train_options(**keys) if keys else None
-    except InputError as error:
-        raise InputError(error.cause, Origin(f"{inbox}/{recipes[0].name}")) from None
+    return InboxOptions(train_options(**keys), Origin(f"{inbox}/{recipes[0].name}" if recipes else inbox), settings)
 
 
 def _lone_solver(inbox: str, files: Sequence[Entry]) -> str | None:
@@ -56,41 +76,72 @@ def _lone_solver(inbox: str, files: Sequence[Entry]) -> str | None:
     return f"{inbox}/{solvers[0]}" if solvers else None
 
 
-def _read_recipe(inbox: str, recipe: Entry, files: Sequence[Entry]) -> dict[str, Any]:
+def _read_recipe(inbox: str, recipe: Entry, files: Sequence[Entry]) -> tuple[dict[str, Any], dict[str, Origin]]:
     file = f"{inbox}/{recipe.name}"
     if recipe.size > _MAX_RECIPE_BYTES:
         raise InputError(f"a recipe may have {_MAX_RECIPE_BYTES // 1024} KiB at most", Origin(file))
-    try:
-        # Nodes, not values: they know their lines, and no tag or alias in them is ever followed.
-        root = yaml.compose(read_user_file(file), yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "it cannot be read"
-        raise InputError(f"this is not YAML: {problem}", Origin(file, mark.line + 1 if mark else None)) from None
+    root = _document(file)
     keys: dict[str, Any] = {}
-    for key, node in (_mapping(root, file) if root else {}).items():
-        origin = Origin(file, node.start_mark.line + 1)
+    settings: dict[str, Origin] = {}
+    for key, (origin, node) in (_mapping(root, file) if root else {}).items():
         if key not in _KEYS:
             advice = f"the keys are {', '.join(_KEYS)}, and one such as max_iter goes under set"
             raise InputError(f"{key!r} is unknown here; {advice}", origin)
-        if node.tag.endswith(":null"):
+        if _is_empty(node):
             continue
         if key == "set":
-            keys[key] = {name: _value(value, file) for name, value in _mapping(node, file).items()}
+            pairs = _mapping(node, file)
+            keys[key] = {name: _value(value, file) for name, (_, value) in pairs.items()}
+            settings = {name: place for name, (place, _) in pairs.items()}
         else:
             text = _scalar(node, file)
             keys[key] = f"{inbox}/{_named(text, files, origin)}" if key in _FILE_KEYS else text
-    return keys
+        _check(key, keys[key], origin)
+    return keys, settings
 
 
-def _mapping(node: yaml.Node, file: str) -> dict[str, yaml.Node]:
+def _document(file: str) -> yaml.Node | None:
+    data = read_user_file(file).replace(b"\t", b" ")  # YAML refuses a tab, even on a blank line
+    try:
+        # Nodes, not values: they know their lines, and no tag or alias in them is ever followed.
+        documents: list[yaml.Node] = [node for node in yaml.compose_all(data, yaml.SafeLoader) if not _is_empty(node)]
+    except ReaderError as error:
+        cause = "there is a byte here that is not UTF-8 text; save the file as UTF-8"
+        raise InputError(cause, Origin(file, data.count(b"\n", 0, error.position) + 1)) from None
+    except (yaml.YAMLError, RecursionError) as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "it cannot be read"
+        raise InputError(f"this is not YAML: {problem}", Origin(file, mark.line + 1 if mark else None)) from None
+    if len(documents) > 1:
+        raise InputError("a second recipe begins here, after `---`; keep one", _place(documents[1], file))
+    return documents[0] if documents else None
+
+
+def _check(key: str, value: Any, origin: Origin) -> None:
+    try:
+        re.compile(train_options(**{key: value}).group_by)
+    except InputError as error:
+        raise InputError(error.cause, origin) from None
+    except re.error as error:
+        raise InputError(f"group_by is not a regular expression: {error}", origin) from None
+
+
+def _is_empty(node: yaml.Node) -> bool:
+    return node.tag.endswith(":null")
+
+
+def _place(node: yaml.Node, file: str) -> Origin:
+    return Origin(file, node.start_mark.line + 1)
+
+
+def _mapping(node: yaml.Node, file: str) -> dict[str, tuple[Origin, yaml.Node]]:
     if not isinstance(node, yaml.MappingNode):
-        raise InputError("lines of `key: value` are needed here", Origin(file, node.start_mark.line + 1))
+        raise InputError("lines of `key: value` are needed here", _place(node, file))
     pairs = {}
     for name, value in node.value:
         key = _scalar(name, file).lower().replace("-", "_")
         if key in pairs:
-            raise InputError(f"{key} is given twice; keep one", Origin(file, name.start_mark.line + 1))
-        pairs[key] = value
+            raise InputError(f"{key} is given twice; keep one", _place(name, file))
+        pairs[key] = _place(name, file), value
     return pairs
 
 
@@ -101,7 +152,7 @@ def _value(node: yaml.Node, file: str) -> str | list[str]:
 
 def _scalar(node: yaml.Node, file: str) -> str:
     if not isinstance(node, yaml.ScalarNode):
-        raise InputError("a single value is needed here", Origin(file, node.start_mark.line + 1))
+        raise InputError("a single value is needed here", _place(node, file))
     return str(node.value).strip()
 
 

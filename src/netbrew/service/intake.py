@@ -7,6 +7,7 @@ often, how late or whether an upload is announced.
 import hashlib
 import logging
 import posixpath
+import time
 import uuid
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -17,8 +18,9 @@ from sqlalchemy import Table, bindparam, delete, select
 from netbrew.errors import InputError, NetbrewError, describe_error
 from netbrew.schemas.runs import Job, Setup, Status
 from netbrew.schemas.tables import NoticeRow, ProjectRow, RunRow, UploadRow
-from netbrew.service.inbox_recipe import NotThereYet, inbox_options
-from netbrew.service.inboxes import Entry, Inboxes, is_archive, is_project_name
+from netbrew.service.inbox_recipe import NotThereYet
+from netbrew.service.inboxes import QUIET_SECONDS, Entry, Inboxes, is_archive, is_project_name
+from netbrew.service.layering import beneath_of, has_net, lay_over, specs_among, stamp_of
 from netbrew.service.transfer import PIECE_BYTES, blob_url, writing
 from netbrew.storage.database import insert_if_absent
 from netbrew.storage.faults import is_transient
@@ -26,9 +28,14 @@ from netbrew.storage.projects import lock_project
 from netbrew.storage.records import read_record
 from netbrew.storage.runs import add_log, add_run, end_run, new_run_id
 from netbrew.storage.workspace import Workspace
-from netbrew.training.gathering import gather
 
 logger = logging.getLogger("netbrew")
+
+_RETRY_SECONDS = 60  # before an archive that could not be copied is tried again
+_PATIENCE_SECONDS = 5 * QUIET_SECONDS  # how long `take` waits for specs to stand still
+_BASENAME_BYTES = 200
+# The archives that some thread is in `take` for, which the others need not copy too.
+_being_taken: list[tuple[str, str]] = []
 
 # Built once, since every notification runs one of them.
 _NOTICES: Table = NoticeRow.metadata.tables[NoticeRow.__tablename__]
@@ -63,6 +70,8 @@ class Intake:
         self._written: deque[tuple[str, str, str]] = deque(maxlen=1024)
         # Specs that gave no recipe, with the cause, so that they are not read again at every sweep.
         self._fruitless: dict[str, tuple[object, InputError | None]] = {}
+        # Archives that could not be taken, by URL: the stamp, the time and the cause.
+        self._stuck: dict[str, tuple[str, float, Exception]] = {}
 
     def follow_notices(self) -> list[str]:
         """Like `sweep` and `scan`, returns the ids of the new runs."""
@@ -95,80 +104,119 @@ class Intake:
 
     def take(self, project: str, name: str) -> str | None:
         """Scan for a file that is known to be whole. Returns the run of its content, new or old, if that has one."""
-        stamp = self.inboxes.stamp(project, name)
+        url, stamp = self.inboxes.url(project, name), self.inboxes.stamp(project, name)
+        self._stuck.pop(url, None)
+        _being_taken.append((url, stamp))
         self._written.append((project, name, stamp))
-        self.scan(project)
+        try:
+            deadline = time.monotonic() + (_PATIENCE_SECONDS if is_archive(name) else 0)
+            while self._scan(project, name) is None and time.monotonic() < deadline:
+                time.sleep(QUIET_SECONDS / 10)
+        finally:
+            _being_taken.remove((url, stamp))
+        if stuck := self._stuck.get(url):
+            raise stuck[2]
         with self._workspace.database.transaction() as session:
             return session.scalar(select(UploadRow.run_id).filter_by(project=project, name=name, stamp=stamp))
 
     def scan(self, project: str) -> list[str]:
         """Take the inbox's specs as the project's recipe, and start a run for each new archive."""
-        entries = self.inboxes.entries(project)
+        return self._scan(project) or []
+
+    def _scan(self, project: str, taking: str | None = None) -> list[str] | None:
+        """None while a spec is being written."""
+        inbox, entries = self.inboxes.url(project), self.inboxes.entries(project)
         written = set(self._written.copy())
-        growing = [each for each in entries if not each.is_whole and (project, each.name, each.stamp) not in written]
-        if any(not is_archive(entry.name) for entry in growing):
-            return []
-        archives = [entry for entry in self.unclaimed(project, entries) if entry not in growing]
+        growing = {each for each in entries if not each.is_whole and (project, each.name, each.stamp) not in written}
+        if growing and specs_among(inbox, list(growing), self._workspace.projects.setup(project)):
+            return None
         try:
             setup, problem = self.recipe(project, entries), None
         except NetbrewError as error:
+            if isinstance(error, InputError) and any(error.file == f"{inbox}/{each.name}" for each in growing):
+                return None
             _warn_once(f"{project} cannot train: {error}")
             if isinstance(error, NotThereYet):
                 return []
             setup, problem = Setup(), error
-        return [run for entry in archives if (run := self._claim(project, entry, setup, problem))]
+        runs = []
+        for entry in self.unclaimed(project, entries):
+            is_another_s = entry.name != taking and (f"{inbox}/{entry.name}", entry.stamp) in _being_taken
+            if entry not in growing and not is_another_s and (run := self._try(project, entry, setup, problem)):
+                runs.append(run)
+        return runs
 
     def unclaimed(self, project: str, entries: Sequence[Entry]) -> list[Entry]:
         query = select(UploadRow.name, UploadRow.stamp).where(UploadRow.project == project)
         with self._workspace.database.transaction() as session:
             claimed = {(name, stamp) for name, stamp in session.execute(query)}
-        return [entry for entry in entries if is_archive(entry.name) and (_shown(entry), entry.stamp) not in claimed]
+        return [
+            entry for entry in entries if is_archive(entry.name) and (shown(entry.name), entry.stamp) not in claimed
+        ]
 
     def recipe(self, name: str, entries: Sequence[Entry]) -> Setup:
         """The project's setup, once any change to the inbox's specs has been taken in."""
         files = [entry for entry in entries if not is_archive(entry.name)]
-        stamp = hashlib.sha256(ascii(sorted((file.name, file.stamp) for file in files)).encode()).hexdigest()
-        project = self._workspace.projects.find(name)
-        if (project is None or project.inbox_stamp != stamp) and files:
-            beneath = project and (project.setup_beneath if project.inbox_stamp else project.setup)
+        inbox, project = self.inboxes.url(name), self._workspace.projects.find(name)
+        setup, beneath = read_record(Setup, project.setup) if project and project.setup else None, beneath_of(project)
+        stamp = project.inbox_stamp if project else None
+        if (files or stamp) and stamp != stamp_of(inbox, files, setup, beneath):
+            state = (files, beneath, stamp)
             tried, problem = self._fruitless.get(name, (None, None))
-            if tried != (stamp, beneath):
+            if tried != state:
                 try:
-                    problem = None
-                    is_taken = self._take_specs(name, files, stamp, read_record(Setup, beneath) if beneath else None)
+                    is_taken, problem = self._take_specs(name, files, beneath, was_laid=bool(stamp)), None
                 except InputError as error:
                     is_taken, problem = False, error
-                self._fruitless[name] = (None if is_taken else (stamp, beneath)), problem
+                self._fruitless[name] = (None if is_taken else state), problem
+                if is_taken:  # a command may have changed what is beneath in the meantime
+                    is_current = beneath_of(self._workspace.projects.find(name)) == beneath
+                    setup = self._workspace.projects.setup(name) if is_current else self.recipe(name, entries)
             if problem:
                 raise problem.with_traceback(None)
-        setup = self._workspace.projects.setup(name)
         if setup is None:
-            raise NotThereYet(f"there is no solver or recipe.yaml in {self.inboxes.url(name)}")
+            raise NotThereYet(f"there is no solver or recipe.yaml in {inbox}")
         return setup
 
-    def _take_specs(self, name: str, files: Sequence[Entry], stamp: str, beneath: Setup | None) -> bool:
-        options = inbox_options(self.inboxes.url(name), files)
-        if options is None or not (options.solver or options.net or beneath):
-            return False
+    def _take_specs(self, name: str, files: Sequence[Entry], beneath: Setup, was_laid: bool) -> bool:
+        """Whether there was anything to lay over the project's setup, or to lift from it."""
+        inbox = self.inboxes.url(name)
         with self._workspace.database.reusing_blobs():
-            try:
-                setup = gather(self._workspace, options, standing=beneath)
-            except InputError as error:
-                if error.cause.startswith("there is no file"):
-                    raise NotThereYet(error.cause.partition("; ")[0], error.origin) from None
-                raise
+            laid = lay_over(self._workspace, inbox, files, beneath)
+            if not laid and not was_laid:
+                return False
             with self._workspace.database.transaction() as session:
-                project = lock_project(session, name)
-                project.setup, project.inbox_stamp = setup.model_dump(mode="json"), stamp
-                project.setup_beneath = beneath.model_dump(mode="json") if beneath else None
+                project, setup = lock_project(session, name), laid or beneath
+                if beneath_of(project) == beneath:
+                    project.setup = setup.model_dump(mode="json") if has_net(setup) else None
+                    project.setup_beneath = None if beneath == Setup() else beneath.model_dump(mode="json")
+                    project.inbox_stamp = stamp_of(inbox, files, laid, beneath) if laid else None
         return True
+
+    def _try(self, project: str, entry: Entry, setup: Setup, problem: NetbrewError | None) -> str | None:
+        """One archive must not hold up the others."""
+        url = self.inboxes.url(project, entry.name)
+        stamp, tried_at, _ = self._stuck.get(url, (None, 0.0, None))
+        if stamp == entry.stamp and time.monotonic() - tried_at < _RETRY_SECONDS:
+            return None
+        self._stuck.pop(url, None)
+        try:
+            return self._claim(project, entry, setup, problem)
+        except Exception as error:
+            if is_transient(error):
+                raise
+            if stamp != entry.stamp:
+                logger.warning("%s cannot be taken in: %s", shown(url), shown(str(describe_error(error)["message"])))
+            self._stuck[url] = entry.stamp, time.monotonic(), error
+            return None
 
     def _claim(self, project: str, entry: Entry, setup: Setup, problem: NetbrewError | None) -> str | None:
         """The run reads a copy, so the file may be replaced or removed while the run waits for its turn."""
         store, run_id, is_new = self._workspace.store, new_run_id(), False
-        key = f"uploads/{uuid.uuid4().hex}/{posixpath.basename(_shown(entry))}"
+        basename = posixpath.basename(shown(entry.name)).encode()[-_BASENAME_BYTES:].decode(errors="ignore")
+        key = f"uploads/{uuid.uuid4().hex}/{basename}"
         if etag := self._copy(project, entry, key):
-            identity = {"project": project, "name": _shown(entry), "etag": etag}
+            identity = {"project": project, "name": shown(entry.name), "etag": etag}
             job = Job(data=blob_url(store, key), setup=setup)
             with self._workspace.database.transaction() as session:
                 add_run(session, run_id, project, job, pooled=True)
@@ -186,12 +234,13 @@ class Intake:
         if not is_new:
             store.delete(key)
             return None
-        logger.info("%s starts run %s", self.inboxes.url(project, entry.name), run_id)
+        logger.info("%s starts run %s", shown(self.inboxes.url(project, entry.name)), run_id)
         return run_id
 
     def _copy(self, project: str, entry: Entry, key: str) -> str | None:
         """A hash of the content, unless the file has changed since it was listed."""
         store, source, digest = self._workspace.store, self.inboxes.path(project, entry.name), hashlib.sha256()
+        store.leave_mark()
         try:
             if self.inboxes.is_folder or type(store.fs) is not type(self.inboxes.fs):
                 with self.inboxes.fs.open(source, "rb") as file, writing(store.fs, store.path(key)) as copy:
@@ -202,12 +251,12 @@ class Intake:
                 store.fs.cp_file(source, store.path(key))
             if self.inboxes.stamp(project, entry.name) != entry.stamp:
                 return None
-        except (FileNotFoundError, PermissionError) as error:
+        except FileNotFoundError as error:
             _warn_once(f"{self.inboxes.url(project, entry.name)} cannot be read: {describe_error(error)['message']}")
             return None
         return digest.hexdigest() if self.inboxes.is_folder else entry.stamp
 
 
-def _shown(entry: Entry) -> str:
+def shown(name: str) -> str:
     """A name in a folder need not be UTF-8, and one in the database must."""
-    return entry.name.encode(errors="backslashreplace").decode()
+    return name.encode(errors="backslashreplace").decode()

@@ -1,21 +1,28 @@
 """Making and describing projects."""
 
+import logging
+from contextlib import suppress
 from typing import Any
 
 from cronsim import CronSim, CronSimError
 
+from netbrew.datasets.locations import redact
 from netbrew.errors import InputError
 from netbrew.schemas.requests import TrainOptions
 from netbrew.schemas.runs import Setup
 from netbrew.schemas.tables import ProjectRow, UserRow, now
-from netbrew.service.inboxes import Inboxes
-from netbrew.service.intake import Intake, notice
+from netbrew.service.inbox_recipe import is_recipe
+from netbrew.service.inboxes import Inboxes, is_archive
+from netbrew.service.intake import Intake, notice, shown
+from netbrew.service.layering import changed_beneath, names_in_use, specs_among
 from netbrew.storage.database import insert_if_absent
 from netbrew.storage.projects import check_project_name, lock_project
 from netbrew.storage.records import read_record
 from netbrew.storage.user_files import absolute
 from netbrew.storage.workspace import Workspace
-from netbrew.training.gathering import gather
+
+logger = logging.getLogger("netbrew")
+_UNUSED_SHOWN = 10
 
 
 def save_project(
@@ -30,13 +37,15 @@ def save_project(
 ) -> None:
     """Create or change a project, as the operator. None leaves a field as it is, and "" clears it."""
     check_project_name(name)
-    inboxes = Inboxes(workspace)
+    intake = Intake(workspace)
     if not is_new:
         workspace.projects.get(name)
+    if schedule == "" and data is None:
+        data = ""  # only a schedule reads it
     fields = {"owner": owner, "schedule": schedule and _checked(schedule), "scheduled_data": data and absolute(data)}
     with workspace.database.reusing_blobs():
-        standing = None if is_new else workspace.projects.setup(name)
-        setup = gather(workspace, options, trusted=True, standing=standing) if options != TrainOptions() else None
+        standing = None if is_new else workspace.projects.get(name)
+        setup = changed_beneath(workspace, standing, options) if options != TrainOptions() else None
         with workspace.database.transaction() as session:
             if is_new and not insert_if_absent(session, ProjectRow, name=name):
                 raise InputError(f"there is a project {name} already; `netbrew projects update` changes it")
@@ -49,8 +58,16 @@ def save_project(
             if project.scheduled_data and not project.schedule:
                 raise InputError("--data is what a schedule reads, and the project has no --schedule")
             if setup:
-                project.setup = project.setup_beneath = setup.model_dump(mode="json")
-    inboxes.make(name)
+                project.setup_beneath = setup.model_dump(mode="json")
+                if not project.inbox_stamp:
+                    project.setup = project.setup_beneath
+    intake.inboxes.make(name)
+    if setup:
+        with suppress(InputError):  # `describe_project` tells of it
+            laid = intake.recipe(name, intake.inboxes.entries(name))
+            for key in options.overrides:
+                if laid.overrides.get(key) != setup.overrides[key]:
+                    logger.warning("--set %s has no effect while a file in %s gives it", key, intake.inboxes.url(name))
     notice(workspace, name)  # archives may have been waiting for the recipe
 
 
@@ -72,14 +89,14 @@ def summarise_project(inboxes: Inboxes, project: ProjectRow) -> dict[str, Any]:
         "inbox": inboxes.url(project.name),
         "owner": project.owner,
         "schedule": project.schedule,
-        "data": project.scheduled_data,
+        "data": project.scheduled_data and redact(project.scheduled_data),
         "dataset": project.dataset_id,
         "serving": f"{project.name}@{project.serving_version}" if project.serving_version else None,
     }
 
 
 def describe_project(workspace: Workspace, name: str) -> dict[str, Any]:
-    """With its recipe, the archives that have no run yet, and what keeps them from having one."""
+    """With its recipe, the archives that have no run yet, what keeps them from one, and the files that do nothing."""
     intake, problem = Intake(workspace), None
     workspace.projects.get(name)
     entries = intake.inboxes.entries(name)
@@ -89,9 +106,14 @@ def describe_project(workspace: Workspace, name: str) -> dict[str, Any]:
         problem = str(error)
     project = workspace.projects.get(name)
     setup = read_record(Setup, project.setup) if project.setup else Setup()
+    inbox = intake.inboxes.url(name)
+    used = {spec.name for spec in specs_among(inbox, entries, setup)} if problem else names_in_use(inbox, setup)
+    unused = [each.name for each in entries if not (is_archive(each.name) or is_recipe(each.name) or each.name in used)]
     return summarise_project(intake.inboxes, project) | {
         "files": [file.name for file in setup.files()],
         "set": setup.overrides,
-        "waiting": [entry.name for entry in intake.unclaimed(name, entries)],
+        "waiting": [shown(entry.name) for entry in intake.unclaimed(name, entries)],
+        "unused": [shown(each) for each in sorted(unused, key=lambda each: (each.count("/"), each))[:_UNUSED_SHOWN]],
+        "unused_count": len(unused),
         "problem": problem,
     }

@@ -6,9 +6,7 @@ from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 from netbrew.errors import InputError
 from netbrew.service.inbox_recipe import SPEC_SUFFIXES
 from netbrew.service.inboxes import is_archive, is_ignored
-from netbrew.service.intake import Intake, notice
 from netbrew.service.transfer import writing
-from netbrew.storage.workspace import Workspace
 from netbrew.web.access import TheIntake, TheProject, TheWorkspace
 from netbrew.web.bodies import pieces
 
@@ -27,7 +25,8 @@ async def upload(
             size += await run_in_threadpool(target.write, piece)
         if not size:
             raise InputError("the body is empty; send the file's bytes, as `curl --upload-file` does")
-    run = await run_in_threadpool(_take_in, workspace, intake, project.name, file)
+    # Before the answer, so that the next upload under this name cannot replace this one unseen.
+    run = await run_in_threadpool(intake.take, project.name, file)
     return {"project": project.name, "url": inboxes.url(project.name, file), "size": size, "run": run}
 
 
@@ -36,9 +35,3 @@ def _check_name(file: str) -> None:
         raise InputError(f"{file!r} cannot name an upload; use a plain name of up to 200 bytes, such as images.tar.gz")
     if not is_archive(file) and not file.lower().endswith(SPEC_SUFFIXES):
         raise InputError(f"{file!r} would start nothing; end the name as an archive's (.tar.gz, .zip) or a spec's")
-
-
-def _take_in(workspace: Workspace, intake: Intake, project: str, file: str) -> str | None:
-    """Before the answer, so that the next upload under this name cannot replace this one unseen."""
-    notice(workspace, project)
-    return intake.take(project, file)

@@ -1,0 +1,85 @@
+"""A project's setup: its inbox's specs, laid over what commands gave it."""
+
+import hashlib
+import posixpath
+from collections.abc import Sequence
+
+from netbrew.errors import InputError
+from netbrew.schemas.requests import TrainOptions
+from netbrew.schemas.runs import Setup, StoredFile
+from netbrew.schemas.tables import ProjectRow
+from netbrew.service.inbox_recipe import NotThereYet, inbox_options, is_spec
+from netbrew.service.inboxes import Entry
+from netbrew.storage.records import read_record
+from netbrew.storage.user_files import read_user_file
+from netbrew.storage.workspace import Workspace
+from netbrew.training.gathering import gather
+
+
+def beneath_of(project: ProjectRow | None) -> Setup:
+    """What commands gave the project. It need not have a net, where the inbox has one."""
+    stored = project and (project.setup_beneath or (None if project.inbox_stamp else project.setup))
+    return read_record(Setup, stored) if stored else Setup()
+
+
+def has_net(setup: Setup) -> bool:
+    return bool(setup.solver or setup.net)
+
+
+def names_in_use(inbox: str, setup: Setup | None) -> set[str]:
+    names = (file.name for file in (setup.files() if setup else []))
+    return {name.removeprefix(f"{inbox}/") for name in names if name.startswith(f"{inbox}/")}
+
+
+def specs_among(inbox: str, files: Sequence[Entry], setup: Setup | None) -> list[Entry]:
+    """A spec is known by its suffix, or because another spec has named it."""
+    in_use = names_in_use(inbox, setup)
+    return [file for file in files if is_spec(file.name) or file.name in in_use]
+
+
+def stamp_of(inbox: str, files: Sequence[Entry], setup: Setup | None, beneath: Setup) -> str:
+    """Changes with anything that could change the setup. Any new file may be one that a spec names."""
+    specs = sorted((file.name, file.stamp) for file in specs_among(inbox, files, setup))
+    return hashlib.sha256(ascii((sorted(file.name for file in files), specs, beneath)).encode()).hexdigest()
+
+
+def lay_over(workspace: Workspace, inbox: str, files: Sequence[Entry], beneath: Setup) -> Setup | None:
+    """None if the files say nothing of how to train."""
+    given, standing = inbox_options(inbox, files), beneath
+    if not (given.options.solver or given.options.net):
+        standing = _with_namesakes(workspace, inbox, files, beneath)
+        if not has_net(beneath) or (given.options == TrainOptions() and standing == beneath):
+            return None
+    try:
+        return gather(workspace, given.options, standing=standing)
+    except InputError as error:
+        if error.cause.startswith("there is no file"):
+            raise NotThereYet(error.cause.partition("; ")[0], error.origin) from None
+        raise type(error)(error.cause, given.place_of(error)) from None
+
+
+def _with_namesakes(workspace: Workspace, inbox: str, files: Sequence[Entry], setup: Setup) -> Setup:
+    """A net or mean file in the inbox takes the place of the one with its name. The least deep wins."""
+    deepest_first = sorted((file.name for file in files), key=lambda name: -name.count("/"))
+    names = {posixpath.basename(name).casefold(): name for name in deepest_first}
+
+    def newest(file: StoredFile) -> StoredFile:
+        if name := names.get(posixpath.basename(file.name).casefold()):
+            location = f"{inbox}/{name}"
+            return StoredFile(name=location, key=workspace.store.add("specs", read_user_file(location)))
+        return file
+
+    companions = {name: newest(file) for name, file in setup.companions.items()}
+    return setup.model_copy(update={"net": setup.net and newest(setup.net), "companions": companions})
+
+
+def changed_beneath(workspace: Workspace, project: ProjectRow | None, options: TrainOptions) -> Setup:
+    """What lies beneath the inbox once the operator's options are in it."""
+    beneath = beneath_of(project)
+    if has_net(beneath) or options.solver or options.net or not (project and project.setup):
+        return gather(workspace, options, trusted=True, standing=beneath)
+    # The only net is the inbox's. The options are checked against it, and kept without it.
+    whole = read_record(Setup, project.setup)
+    lent = {"solver": whole.solver, "net": whole.net, "companions": whole.companions}
+    checked = gather(workspace, options, trusted=True, standing=beneath.model_copy(update=lent))
+    return checked.model_copy(update={"solver": None, "net": None, "companions": {}})
