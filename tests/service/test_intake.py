@@ -124,7 +124,7 @@ def test_a_wrong_spec_fails_the_run_which_can_be_resumed_once_it_is_mended(embed
 
 
 def test_a_recipe_as_people_save_it(embedded):
-    lines = ["# ours", "\t", "Solver: Specs\\Quick.prototxt", "time-limit: 10m", "weights:", "seed: 7", "set:"]
+    lines = ["# ours", "\t", "Solver: Specs\\Quick.prototxt", "time-limit: 10m", "weights:", "seed:\xa07", "set:"]
     recipe = "\ufeff" + "\r\n".join([*lines, "  base_lr: 1e-3", "  stepvalue: [10, 20]", "---", ""])
     specs = {"specs/quick.prototxt": SOLVER, "specs/slow.prototxt": SOLVER, "specs/net.prototxt": small_net()}
     drop(embedded, "pets", specs | {"Recipe.YAML": recipe, "a.tar": b"a"})
@@ -148,7 +148,7 @@ def test_the_inbox_s_recipe_lies_over_the_project_s_and_leaves_nothing_behind(em
     [
         ("seed: 1\nmax_iter: 5", 2, "goes under set"),
         ("seed: 1\nseed: 2", 2, "twice"),
-        ("seed: 1\n\tset: x", 2, "not YAML"),
+        ("seed: 1\n\tset: x", 2, "not tabs"),
         ("- solver", 1, "key: value"),
         ("set: &a {x: *a}", 1, "single value"),
         ("\nseed: many", 2, "seed"),

@@ -101,7 +101,8 @@ def _read_recipe(inbox: str, recipe: Entry, files: Sequence[Entry]) -> tuple[dic
 
 
 def _document(file: str) -> yaml.Node | None:
-    data = read_user_file(file).replace(b"\t", b" ")  # YAML refuses a tab, even on a blank line
+    saved = read_user_file(file)
+    data = re.sub(rb"\t|\xc2\xa0", b" ", saved)  # YAML takes neither a tab nor a no-break space for a space
     try:
         # Nodes, not values: they know their lines, and no tag or alias in them is ever followed.
         documents: list[yaml.Node] = [node for node in yaml.compose_all(data, yaml.SafeLoader) if not _is_empty(node)]
@@ -110,7 +111,10 @@ def _document(file: str) -> yaml.Node | None:
         raise InputError(cause, Origin(file, data.count(b"\n", 0, error.position) + 1)) from None
     except (yaml.YAMLError, RecursionError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "it cannot be read"
-        raise InputError(f"this is not YAML: {problem}", Origin(file, mark.line + 1 if mark else None)) from None
+        advice = "; indent with spaces, not tabs" if b"\n\t" in saved else ""
+        raise InputError(
+            f"this is not YAML: {problem}{advice}", Origin(file, mark.line + 1 if mark else None)
+        ) from None
     if len(documents) > 1:
         raise InputError("a second recipe begins here, after `---`; keep one", _place(documents[1], file))
     return documents[0] if documents else None
