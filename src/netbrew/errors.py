@@ -49,6 +49,14 @@ class DataError(InputError):
     """An archive, a database or an image is wrong."""
 
 
+class Diverged(NetbrewError):
+    def __init__(self, what: str, iteration: int) -> None:
+        super().__init__(
+            f"training diverged: {what} no longer finite at iteration {iteration}; "
+            "lower base_lr, scale the input down or set clip_gradients"
+        )
+
+
 def describe_error(error: BaseException) -> dict[str, str | int | None]:
     """A failure as commands print it and runs store it."""
     origin = error.origin if isinstance(error, InputError) else Origin()

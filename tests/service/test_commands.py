@@ -1,6 +1,6 @@
 import pytest
 
-from netbrew.errors import InputError, NetbrewError, Origin
+from netbrew.errors import Diverged, InputError, NetbrewError
 from netbrew.schemas.models import Verdict
 from netbrew.schemas.runs import Status
 from netbrew.service.schedules import start_if_changed
@@ -67,8 +67,8 @@ def test_a_schedule_starts_a_run_only_for_new_images_or_a_new_recipe(embedded, t
 @pytest.mark.parametrize(
     ("status", "error"),
     [
-        (Status.FAILED, InputError("no such layer", Origin("net.prototxt"))),
-        (Status.FAILED, NetbrewError("training diverged: the loss is no longer finite")),
+        (Status.FAILED, InputError("no such key")),
+        (Status.FAILED, Diverged("the loss is", 3)),
         (Status.CANCELLED, None),
     ],
 )

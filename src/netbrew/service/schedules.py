@@ -51,10 +51,7 @@ def standing_dataset(workspace: Workspace, name: str) -> DatasetVersion:
 
 
 def _was_unlucky(run: RunRow) -> bool:
-    """Whether it failed for a cause that may have passed. Wrong input is known by the file that its error names."""
-    error = run.error or {}
-    is_hopeless = error.get("file") or error.get("message", "").startswith("training diverged")
-    return run.status == Status.FAILED and not is_hopeless
+    return run.status == Status.FAILED and not (run.error and run.error["would_recur"])
 
 
 def _essence(setup: Setup) -> str:

@@ -12,7 +12,7 @@ from datetime import datetime
 from sqlalchemy import delete, select, tuple_
 from sqlalchemy.orm import Session
 
-from netbrew.errors import InputError, NetbrewError, describe_error, storable
+from netbrew.errors import Diverged, InputError, NetbrewError, describe_error, storable
 from netbrew.schemas.runs import Job, Lease, Measurement, Status
 from netbrew.schemas.tables import LogRow, MeasurementRow, ProjectRow, RunRow, now
 from netbrew.storage.database import Database, insert_if_absent
@@ -68,7 +68,8 @@ def add_log(session: Session, run_id: str, message: str, level: int) -> None:
 
 
 def end_run(session: Session, run: RunRow, status: Status, error: BaseException | None = None) -> None:
-    run.status, run.finished_at, run.error = status, now(), describe_error(error) if error else None
+    run.status, run.finished_at = status, now()
+    run.error = describe_error(error) | {"would_recur": isinstance(error, InputError | Diverged)} if error else None
     message = f"{status}: {run.error['message']}" if run.error else status
     add_log(session, run.id, message, logging.ERROR if error else logging.WARNING)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from netbrew.backends.devices import training_device
 from netbrew.datasets import Dataset, Split
+from netbrew.errors import Diverged
 from netbrew.graph.initializers import initial_weights
 from netbrew.graph.passes import classifier
 from netbrew.graph.serial import load_graph, load_weights
@@ -19,7 +20,7 @@ from netbrew.training.batches import Batches
 from netbrew.training.checkpoints import Checkpoint
 from netbrew.training.journal import RunJournal
 from netbrew.training.progress import Progress
-from netbrew.training.trainer import Diverged, Limits, Side, Trainer
+from netbrew.training.trainer import Limits, Side, Trainer
 
 NO_GPU = "the solver says solver_mode: GPU, and TensorFlow sees no GPU here; training goes on, on the CPU"
 

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from netbrew.backends.keras import Program, Variables
-from netbrew.errors import NetbrewError
+from netbrew.errors import Diverged
 from netbrew.graph import Graph
 from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Phase
@@ -23,14 +23,6 @@ from netbrew.training.progress import Progress
 from netbrew.training.rates import learning_rate
 from netbrew.training.step import Numbers, Step
 from netbrew.training.transforms import net_inputs
-
-
-class Diverged(NetbrewError):
-    def __init__(self, what: str, iteration: int) -> None:
-        super().__init__(
-            f"training diverged: {what} no longer finite at iteration {iteration}; "
-            "lower base_lr, scale the input down or set clip_gradients"
-        )
 
 
 @dataclass(frozen=True)
@@ -107,7 +99,7 @@ class Trainer:
     def _smoothed(self, numbers: Numbers) -> Numbers:
         if not math.isfinite(numbers["loss"]):
             self._record(numbers)
-            raise Diverged(f"the loss is {numbers['loss']},", self._iteration)
+            raise Diverged("the loss is", self._iteration)
         self._losses.append(numbers["loss"])
         return numbers | {"loss": fmean(self._losses)}
 
