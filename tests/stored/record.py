@@ -1,0 +1,50 @@
+"""Add today's formats to the old installations: `python -m tests.stored.record NAME.tar.gz`."""
+
+import json
+import os
+import sqlite3
+import sys
+import tarfile
+from contextlib import chdir, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.support.commands import small_net, succeed, write_specs
+from tests.support.images import shapes_archive
+
+NORM = 'layer { name: "norm" type: "BatchNorm" bottom: "pool" top: "pool" }'
+
+
+def record():
+    images = sorted(map(str, shapes_archive("images", per_class=6, size=10, colour=True).glob("*/0-0.png")))
+    net = small_net(outputs=4, transform='mean_file: "mean" scale: 0.01 crop_size: 9', middle=NORM)
+    recipe = (
+        "--solver",
+        write_specs(Path("specs"), net),
+        "--set=type=Adam",
+        "--set=base_lr=0.002",
+        "--set=max_iter=20",
+    )
+    trained = succeed("train", "images", *recipe, "--project", "shapes", "--out", "model")
+    answers = [each["probabilities"] for each in succeed("predict", "shapes", *images)["predictions"]]
+    then = {key: trained[key] for key in ("run", "dataset", "labels")} | {"images": images, "probabilities": answers}
+    Path("then.json").write_text(json.dumps(then))
+    with closing(sqlite3.connect("home/netbrew.db", isolation_level=None)) as database:
+        database.execute("UPDATE runs SET job = replace(job, ?, '')", [f"{Path.cwd()}/"])
+        database.execute("VACUUM")
+
+
+def anonymous(member):
+    return None if member.name == "home/cache" else member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+
+if __name__ == "__main__":
+    with (
+        tarfile.open(Path(__file__).with_name(sys.argv[1]), "x:gz") as archive,
+        TemporaryDirectory() as work,
+        chdir(work),
+    ):
+        os.environ["NETBREW_HOME"] = "home"
+        record()
+        for name in ("home", "model", "images", "then.json"):
+            archive.add(name, filter=anonymous)

@@ -1,0 +1,42 @@
+"""What an earlier release stored opens whole.
+
+Each archive here is a NETBREW_HOME, with a model folder, some images and the answers that its release gave for them.
+Never remake one. When a format's version changes, add another with `python -m tests.stored.record`.
+"""
+
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.commands import succeed
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.gz")), ids=lambda path: path.name)
+def then(request, tmp_path, monkeypatch):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NETBREW_HOME", str(tmp_path / "home"))
+    return json.loads(Path("then.json").read_text())
+
+
+def test_there_is_one():
+    assert list(Path(__file__).parent.glob("*.tar.gz"))
+
+
+def test_its_models_give_the_same_answers(then):
+    for model in ("shapes", "./model"):
+        now = succeed("predict", model, *then["images"])
+        assert now["labels"] == then["labels"]
+        found = [prediction["probabilities"] for prediction in now["predictions"]]
+        np.testing.assert_allclose(found, then["probabilities"], atol=1e-5)
+
+
+def test_its_run_continues_on_its_dataset_under_its_recipe(then):
+    assert succeed("runs", "show", then["run"])["status"] == "completed"
+    assert succeed("runs", "logs", then["run"])["logs"]
+    now = succeed("train", "images", "--project", "shapes", "--snapshot", then["run"], "--set", "max_iter=25")
+    assert (now["model"], now["dataset"], now["iteration"]) == ("shapes@2", then["dataset"], 25)
