@@ -31,9 +31,8 @@ def main(archive: Path) -> None:
         keys = (f"max_iter={counts['train'] // BATCH}", f"batch_size={BATCH}", "test_interval=0", "test_iter=1")
         cost = measure(NETBREW, "train", archive, f"--net={net}", *(f"--set={key}" for key in keys))
     decoded = sum(counts.values()) * SIDE * SIDE * 3
-    print(
-        f"{archive.stat().st_size / 1e6:.0f} MB of files, {decoded / 1e6:.0f} MB decoded, {CACHE_BYTES / 1e6:.0f} MB of cache"
-    )
+    print(f"{archive.stat().st_size / 1e6:.0f} MB of files, {decoded / 1e6:.0f} MB decoded")
+    print(f"{CACHE_BYTES / 1e6:.0f} MB of cache")
     print(f"an epoch and its evaluation took {cost.seconds:.0f} s, in at most {cost.megabytes:.0f} MB")
 
 
