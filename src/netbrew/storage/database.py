@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Executable, Row, create_engine, event, inspect, make_url, text
+from sqlalchemy import Connection, Engine, Executable, create_engine, event, inspect, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
@@ -34,7 +34,7 @@ class Database:
         with Session(self.engine, expire_on_commit=False) as session, session.begin():
             yield session
 
-    def execute(self, statement: Executable, **values: Any) -> Sequence[Row[Any]]:
+    def execute(self, statement: Executable, **values: Any) -> Sequence[Any]:
         """One statement that returns rows, at a fraction of a session's cost."""
         with self.engine.begin() as connection:
             return connection.execute(statement, values).all()
