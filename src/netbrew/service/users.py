@@ -40,7 +40,7 @@ def create_user(workspace: Workspace, name: str, is_operator: bool = False) -> s
 
 def authenticate(workspace: Workspace, token: str) -> Caller | None:
     users = workspace.database.execute(_USER_OF_TOKEN, digest=_digest(token))
-    return Caller(users[0][0], users[0][1]) if users else None
+    return Caller(*users[0]) if users else None
 
 
 def is_events_token(workspace: Workspace, token: str) -> bool:
