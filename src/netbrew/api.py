@@ -62,7 +62,8 @@ def train(
     )
     request = TrainRequest(data=os.fspath(data), test=os.fspath(test or ""), project=project or "", options=options)
     workspace, run = Workspace(), new_run_id()
-    jobs.submit(workspace, request, run, trusted=True)
+    with workspace.database.reusing_blobs():
+        jobs.submit(workspace, request, run, trusted=True)
 
     # Only now, so that a mistake in a spec is reported without the wait for Prefect's import.
     from netbrew.flows.training import prepare_run
