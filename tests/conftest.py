@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+# Before TensorFlow: Prefect resets logging on import, at which absl would close the stream that pytest captures.
+import netbrew.flows.training  # noqa: F401
 from tests.support.services import (  # noqa: F401 (pytest finds the fixtures here)
     bucket,
     clean_environment,

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
-# Prefect resets logging on import, at which absl closes a standard error that has been redirected since it was loaded.
-import netbrew.flows.training  # noqa: F401
 from netbrew.cli import main
 
 PROGRAM = str(Path(sys.executable).with_name("netbrew"))
