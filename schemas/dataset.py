@@ -6,7 +6,7 @@ from netbrew.schemas.base import Schema
 
 VERSION = 1
 
-Target = Literal["class"]
+Target = Literal["class", "mask", "image"]
 """What a sample is to be mapped to. Another kind of target brings arrays of its own, with a row for each sample."""
 
 

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from netbrew.schemas.base import Record, Schema
+from netbrew.schemas.dataset import Target
 from netbrew.schemas.preprocessing import Preprocessing
 from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import StoredFile
@@ -17,6 +18,7 @@ class Lineage(Schema):
     """The specs and weights as they were given."""
     specs: dict[str, str] = Field(default_factory=dict)
     """The store keys of the rewritten specs, by file name."""
+    preset: str | None = None
     recipe: Recipe | None = None
     seed: int | None = None
     iterations: int | None = None
@@ -26,9 +28,11 @@ class Lineage(Schema):
 
 
 class ModelCard(Record):
+    format_version: int = 2
     model: str | None = None
     """`project@version`. It is filled in on the way out of the store, since a version is numbered last."""
     labels: tuple[str, ...]
+    target: Target = "class"
     preprocessing: Preprocessing
     metrics: dict[str, float | None] = Field(default_factory=dict)
     lineage: Lineage

@@ -34,6 +34,10 @@ class Preprocessing(Schema):
     mean_image: bool = False
     """Subtract the array kept beside this record: (channels, height, width) before the crop, in the net's order."""
     scale: float = 1.0
+    deviation: tuple[float, ...] = ()
+    """One value for each channel, by which the result is then divided."""
+    layout: Literal["channels_first", "channels_last"] = "channels_first"
+    """Where the net's input has its channels."""
 
     @property
     def input_size(self) -> tuple[int, int]:

@@ -6,10 +6,11 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from netbrew.schemas.base import Record, Schema
+from netbrew.schemas.dataset import Target
 from netbrew.schemas.preprocessing import Preprocessing
 from netbrew.schemas.recipe import Recipe
 
-Phase = Literal["train", "test"]
+Phase = Literal["train", "test", "validation"]
 
 
 class Status(StrEnum):
@@ -36,13 +37,16 @@ class WeightsCard(Schema):
 class Setup(Record):
     """Train options with every file copied to the store, so that a run reads nothing else."""
 
+    format_version: int = 2
     solver: StoredFile | None = None
     net: StoredFile | None = None
+    preset: str | None = None
+    """In the place of a net. With neither, nor a solver that names one, a preset is chosen for the dataset."""
     companions: dict[str, StoredFile] = Field(default_factory=dict)
     """The nets and mean files that the specs name, by the name that they use."""
     weights: StoredFile | None = None
     weights_card: WeightsCard | None = None
-    """With it, the weights are one of our models'. Without, they are a caffemodel."""
+    """With it, the weights are one of our models'. Without, they are a file of the net's format."""
     solverstate: StoredFile | None = None
     snapshot_run: str | None = None
     overrides: dict[str, JsonValue] = Field(default_factory=dict)
@@ -55,6 +59,7 @@ class Setup(Record):
 
 
 class Job(Record):
+    format_version: int = 2
     data: str
     test: str | None = None
     setup: Setup
@@ -68,6 +73,7 @@ class Feed(Schema):
     batch_size: int
     shuffle: bool = False
     preprocessing: Preprocessing
+    target: Target = "class"
 
 
 class Stage(Schema):
@@ -81,7 +87,9 @@ class Stage(Schema):
 class Plan(Record):
     """Everything that training needs, checked and in the store."""
 
+    format_version: int = 2
     dataset: str
+    preset: str | None = None
     recipe: Recipe
     train: Stage
     test: Stage

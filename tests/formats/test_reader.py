@@ -5,7 +5,8 @@ from math import sqrt
 import pytest
 
 from netbrew.errors import SpecError
-from netbrew.formats import describe, read_spec
+from netbrew.formats import describe
+from netbrew.formats.caffe.front import read_caffe
 from netbrew.formats.caffe.net import read_net
 from netbrew.formats.caffe.reader import read_graph
 from netbrew.graph import BATCH, Symbol, ops
@@ -22,7 +23,7 @@ def reshape(dims):
 
 
 def inspect(text, **options):
-    return describe(read_spec(text.encode(), "net", **options))
+    return describe(read_caffe(text.encode(), "net", **options))
 
 
 @pytest.mark.parametrize(
@@ -261,8 +262,8 @@ def test_a_plugin_adds_a_type_with_settings_of_its_own(plugin):
 def test_a_deep_net_is_read_without_recursion_or_tensorflow(tmp_path):
     (tmp_path / "net").write_text(net_text(*(layer("TanH", f"b{n}", f"b{n + 1}") for n in range(3000)), b0=(1, 2)))
     script = (
-        "import sys; from netbrew.formats import read_spec; from netbrew.graph.passes import classifier;"
-        "graph = classifier(read_spec(open('net', 'rb').read(), 'net').graph, 2);"
+        "import sys; from netbrew.formats.caffe.front import read_caffe; from netbrew.graph.passes import classifier;"
+        "graph = classifier(read_caffe(open('net', 'rb').read(), 'net').graph, 2);"
         "print(len(graph.nodes), {'tensorflow', 'keras', 'prefect'} & sys.modules.keys())"
     )
 
@@ -272,7 +273,7 @@ def test_a_deep_net_is_read_without_recursion_or_tensorflow(tmp_path):
 def test_describing_a_net_imports_no_slow_library():
     text = net_text(conv("num_output: 2 kernel_size: 1"), layer("SoftmaxWithLoss", "y l", "z"), x=IMAGE, l=(2, 5, 6))
     script = (
-        f"import sys; from netbrew.formats import describe, read_spec; describe(read_spec({text.encode()}, 'net'));"
+        f"import sys; from netbrew.formats import *; describe(read(Source('net', {text.encode()}), Asked()));"
         "print({'numpy', 'pydantic', 'fsspec', 'importlib.metadata'} & sys.modules.keys())"
     )
 

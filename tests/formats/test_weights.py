@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from netbrew.errors import SpecError
-from netbrew.formats import read_spec
+from netbrew.formats.caffe.front import read_caffe
 from netbrew.formats.caffe.weights import blob_array, match_weights, read_caffemodel
 from netbrew.schemas import caffe_pb2 as pb
 from tests.support.golden import dense, graph_of, layer, net_text
@@ -81,11 +81,11 @@ def test_nvidias_batch_norm(version, channels):
     }
     text = net_text(layer("BatchNorm"), x=(1, channels)).encode()
 
-    weights = match_weights(read_spec(text, "net", weights=layers).graph, layers, "w").weights
+    weights = match_weights(read_caffe(text, "net", weights=layers).graph, layers, "w").weights
 
     assert [weights[f"y/{index}"][0] for index in range(5)] == [2, 3, 1, 4, 5]
     with pytest.raises(SpecError, match="scale_bias: true"):
-        match_weights(read_spec(text, "net").graph, layers, "w")
+        match_weights(read_caffe(text, "net").graph, layers, "w")
 
 
 def test_nvidias_three_blobs_are_averages():
@@ -100,6 +100,6 @@ def test_layers_without_names_keep_their_own_weights():
     stored = [scale | {"blobs": [{"shape": {"dim": [1]}, "data": [at]}]} for at, scale in enumerate(scales)]
     layers = read_caffemodel(pb.NetParameter(layer=stored).SerializeToString(), "weights")
 
-    weights = match_weights(read_spec(text.encode(), "net").graph, layers, "weights").weights
+    weights = match_weights(read_caffe(text.encode(), "net").graph, layers, "weights").weights
 
     assert {name: x.item() for name, x in weights.items()} == {"y/0": 0, "y_Scale/0": 1, "y_Scale_2/0": 2}

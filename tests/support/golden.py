@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from netbrew.formats import read_spec
+from netbrew.formats.caffe.front import read_caffe
 from netbrew.formats.caffe.weights import match_weights, read_caffemodel
 from netbrew.graph.initializers import initial_weights
 from tests.support.reference import recorded
@@ -32,7 +32,7 @@ class GoldenCase:
             return {key.partition("/")[2]: arrays[key] for key in arrays if key.partition("/")[0] == kind}
 
     def graph_and_weights(self):
-        graph = read_spec(self.spec.read_bytes(), self.spec.name).graph
+        graph = read_caffe(self.spec.read_bytes(), self.spec.name).graph
         if not self.weights_file:
             return graph, {}
         return graph, match_weights(
@@ -65,7 +65,7 @@ def net_text(*layers, **inputs):
 
 
 def graph_of(*layers, phase="test", **inputs):
-    return read_spec(net_text(*layers, **inputs).encode(), "net.prototxt", phase=phase).graph
+    return read_caffe(net_text(*layers, **inputs).encode(), "net.prototxt", phase=phase).graph
 
 
 def random_weights(graph, seed=0):

@@ -10,7 +10,7 @@ from netbrew.backends.caffe import to_caffe
 from netbrew.backends.keras import Program, Variables, to_keras
 from netbrew.backends.names import written_names
 from netbrew.backends.onnx import to_onnx
-from netbrew.formats import read_spec
+from netbrew.formats.caffe.front import read_caffe
 from netbrew.formats.caffe.weights import match_weights, read_caffemodel
 from netbrew.graph.passes import prune
 from netbrew.models.pycaffe import Pass, run_in_caffe
@@ -22,7 +22,7 @@ CAFFE_PYTHON = CAFFE / "bin" / "python"
 
 def read_files(files):
     """The graph and the weights in something that has a `prototxt` and a `caffemodel`."""
-    graph = read_spec(files.prototxt, "net.prototxt").graph
+    graph = read_caffe(files.prototxt, "net.prototxt").graph
     if not graph.parameters:
         return graph, {}
     return graph, match_weights(graph, read_caffemodel(files.caffemodel, "weights"), "weights").weights

@@ -74,9 +74,9 @@ def _inspected_as_text(result: Result) -> str:
 @reports(_inspected_as_text)
 def inspect(spec: str, phase: str | None, shapes: Shapes, classes: int | None) -> Result:
     """Check a network description, and show its shapes and size."""
-    from netbrew.formats import describe, read_spec
-    from netbrew.storage.user_files import read_user_file
+    from netbrew.formats import Asked, describe, read
+    from netbrew.formats.sources import open_source
 
-    result = describe(read_spec(read_user_file(spec), spec, phase=phase, shapes=shapes, classes=classes))
+    result = describe(read(open_source(spec, trusted=True), Asked(phase, shapes, classes)))
     warn(result["warnings"])
     return result

@@ -1,73 +1,28 @@
-"""Read a spec in whichever format it has."""
+"""Tell a spec's format by its content, and read it."""
 
-from collections.abc import Mapping
+from importlib import import_module
+from typing import cast
 
-from netbrew.errors import Origin, SpecError
-from netbrew.formats.caffe.net import DATA_LAYERS, NetSpec, net_of, read_net, select_layers, state_of
-from netbrew.formats.caffe.reader import read_draft
-from netbrew.formats.caffe.text import Parsed, is_solver, parse
+from netbrew.formats.contract import Asked, FrontEnd, Source
 from netbrew.formats.reading import Reading
-from netbrew.graph import Array
-from netbrew.schemas import caffe_pb2 as pb
 
-FIRST_INPUT = ""
-"""In `shapes`, stands for the name of the net's first input."""
+FORMATS = ("hdf5", "dsl", "delta", "cntk")
+"""Packages of `formats`, in the order in which they are asked. What none of them recognises is taken for Caffe's."""
 
 
-def read_spec(
-    data: bytes,
-    file: str,
-    *,
-    phase: str | None = None,
-    shapes: Mapping[str, tuple[int, ...]] | None = None,
-    classes: int | None = None,
-    weights: Mapping[str, list[Array]] | None = None,
-) -> Reading:
-    """Read a net, or the net inside a solver.
-
-    `phase` is `train` or `test`; without it the net's own `state` decides. `shapes` has the sizes of inputs, without
-    the batch axis. `weights` are those that will be loaded, which tell some dialects apart.
-    """
-    if is_solver(data, file):
-        spec, state = _inside(parse(data, file, pb.SolverParameter), phase)
-    else:
-        spec = read_net(data, file)
-        state = state_of(spec, phase)
-    if weights:
-        from netbrew.formats.caffe.weights import adapt_to_weights  # brings NumPy
-
-        spec = adapt_to_weights(spec, weights)
-    return read_draft(spec, state, shapes=_by_name(spec, state, shapes or {}), classes=classes)
+def front_end(data: bytes) -> FrontEnd | None:
+    """None for Caffe, whose nets, solvers and weights have a way of their own through `training`."""
+    for name in FORMATS:
+        if import_module(f"netbrew.formats.{name}.signs").recognises(data):
+            return cast(FrontEnd, import_module(f"netbrew.formats.{name}.front"))
+    return None
 
 
-def _inside(solver: Parsed[pb.SolverParameter], phase: str | None) -> tuple[NetSpec, pb.NetState]:
-    message = solver.message
-    if message.test_net_param and phase != "train":
-        spec = net_of(solver, "test_net_param", 0)
-    elif message.HasField("net_param") or message.HasField("train_net_param"):
-        spec = net_of(solver, "net_param" if message.HasField("net_param") else "train_net_param")
-    else:
-        named = message.net or message.train_net
-        raise SpecError(
-            f"this is a solver, where a net is needed: give {named or 'the file that has the layers'}",
-            solver.origin("net" if message.net else "train_net"),
-        )
-    state = state_of(spec, phase)
-    if state.phase == pb.TRAIN:
-        state.MergeFrom(message.train_state)
-    elif message.test_state:
-        state.MergeFrom(message.test_state[0])
-    return spec, state
+def read(spec: Source, asked: Asked) -> Reading:
+    if front := front_end(spec.data):
+        return front.read(spec, asked)
+    from netbrew.formats.caffe.front import read_caffe, read_with_weights
 
-
-def _by_name(spec: NetSpec, state: pb.NetState, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
-    """Check that each shape is an input's: a data layer's top, or a bottom that no layer makes."""
-    inputs: list[str] = []
-    made: set[str] = set()
-    for layer in (spec.message.layer[index] for index in select_layers(spec, state)):
-        inputs += layer.top if layer.type in DATA_LAYERS else [name for name in layer.bottom if name not in made]
-        made.update(layer.bottom, layer.top)
-    named = {inputs[0] if name == FIRST_INPUT and inputs else name: shape for name, shape in shapes.items()}
-    for name in named.keys() - set(inputs):
-        raise SpecError(f'the net has no input "{name}"; it has {", ".join(inputs) or "none"}', Origin(spec.file))
-    return named
+    if asked.weights:
+        return read_with_weights(spec, asked.weights, asked)
+    return read_caffe(spec.data, spec.name, phase=asked.phase, shapes=asked.shapes, classes=asked.classes)

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from netbrew.formats.caffe.weights import match_weights, read_caffemodel
-from netbrew.formats.detect import read_spec
+from netbrew.formats.arrays import holds_arrays, match_arrays, read_arrays
+from netbrew.formats.contract import Asked
+from netbrew.formats.detect import read
+from netbrew.formats.sources import open_source
 from netbrew.graph import Graph, Weights
 from netbrew.graph.initializers import initial_value
-from netbrew.storage.user_files import read_user_file
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Loaded:
     graph: Graph
     weights: Weights
     warnings: tuple[str, ...]
+    trained: bool
+    """Whether any weights came from a file."""
 
 
 def load_net(
@@ -27,14 +30,11 @@ def load_net(
     seed: int = 0,
 ) -> Loaded:
     """Parameters that `weights` lacks are drawn by the net's own rules from `seed`."""
-    text = read_user_file(spec)
-    layers = None if weights is None else read_caffemodel(read_user_file(weights), weights)
-    reading = read_spec(text, spec, phase=phase, shapes=shapes, classes=classes, weights=layers)
-    graph, warnings, arrays = reading.graph, reading.warnings, Weights()
-    if weights is not None and layers is not None:
-        match = match_weights(graph, layers, weights)
-        arrays = match.weights
-        if match.fresh:
-            warnings += (f"{weights} has no weights for {', '.join(match.fresh)}, which are untrained",)
+    file = None if weights is None else open_source(weights, trusted=False)
+    by_name = file if file and holds_arrays(file) else None
+    reading = read(open_source(spec, trusted=True), Asked(phase, shapes or {}, classes, None if by_name else file))
+    graph = reading.graph
+    named, missing = match_arrays(graph, read_arrays(by_name), by_name.name) if by_name else ({}, [])
+    arrays = reading.weights | named
     fresh = {p.name: initial_value(p, seed) for p in graph.parameters if p.name not in arrays}
-    return Loaded(graph, arrays | fresh, warnings)
+    return Loaded(graph, arrays | fresh, (*reading.warnings, *missing), trained=bool(arrays))

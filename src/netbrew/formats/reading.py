@@ -1,11 +1,12 @@
 """What every front end gives, and what `netbrew inspect` says of it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
 from netbrew.errors import SpecError
-from netbrew.graph import Graph, Size, Symbol
+from netbrew.graph import Graph, Size, Symbol, Weights
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,10 @@ class Reading:
     warnings: tuple[str, ...] = ()
     incomplete: SpecError | None = None
     """Says which size is missing."""
+    weights: Weights = field(default_factory=dict)
+    """Those that the spec or its weights file holds."""
+    description: Mapping[str, Any] = field(default_factory=dict)
+    """Keys of `describe` that the source framework would give otherwise than the graph does."""
 
     @property
     def graph(self) -> Graph:
@@ -40,4 +45,5 @@ def describe(reading: Reading) -> dict[str, Any]:
         "tensors": {name: [stated(size) for size in value.shape] for name, value in graph.tensors.items()},
         "outputs": list(graph.outputs),
         "warnings": [*reading.warnings, *([str(reading.incomplete)] if reading.incomplete else [])],
+        **reading.description,
     }

@@ -12,7 +12,7 @@ from netbrew.backends.caffe import CaffeFiles, to_caffe
 from netbrew.backends.keras import Program, Variables
 from netbrew.backends.names import Names, written_names
 from netbrew.errors import InputError, NetbrewError
-from netbrew.formats import read_spec
+from netbrew.formats.caffe.front import read_caffe
 from netbrew.formats.caffe.mean import dump_mean, read_mean
 from netbrew.formats.caffe.weights import match_weights, read_caffemodel
 from netbrew.graph import Array, Value
@@ -107,7 +107,7 @@ def _check(
 
 def _read_back(files: CaffeFiles, inputs: Mapping[str, Array], blobs: list[str]) -> dict[str, Array]:
     try:
-        graph = read_spec(files.prototxt, PROTOTXT_FILE).graph
+        graph = read_caffe(files.prototxt, PROTOTXT_FILE).graph
         stored = read_caffemodel(files.caffemodel, CAFFEMODEL_FILE) if graph.parameters else {}
         weights = match_weights(graph, stored, CAFFEMODEL_FILE).weights if stored else {}
     except InputError as error:

@@ -28,7 +28,7 @@ def convert_spec(
     net = load_net(spec, weights, shapes=shapes, classes=classes)
     if not net.graph.outputs:
         raise SpecError("the net has no outputs: every top is read by another layer", Origin(spec))
-    warnings = _warnings(net, has_weights=weights is not None)
+    warnings = _warnings(net)
     if target == "keras" and paths[0].suffix != ".keras":
         warnings.append(f"Keras will load {paths[0]} only under a name that ends in .keras")
 
@@ -63,9 +63,9 @@ def _paths(target: Target, out: str) -> list[Path]:
     return [path / CAFFEMODEL_FILE, path / PROTOTXT_FILE]
 
 
-def _warnings(net: Loaded, has_weights: bool) -> list[str]:
+def _warnings(net: Loaded) -> list[str]:
     graph, warnings = net.graph, list(net.warnings)
-    if graph.parameters and not has_weights:
+    if graph.parameters and not net.trained:
         warnings.append("without --weights the net is untrained: its weights come from its fillers")
     if graph.heads:
         warnings.append(

@@ -12,8 +12,9 @@ import numpy as np
 
 from netbrew.datasets.labels import read_labels
 from netbrew.errors import InputError, Origin, SpecError
-from netbrew.formats import FIRST_INPUT, read_spec
+from netbrew.formats import FIRST_INPUT
 from netbrew.formats.caffe.feeds import read_data_layer
+from netbrew.formats.caffe.front import read_caffe
 from netbrew.formats.caffe.mean import read_mean
 from netbrew.formats.caffe.net import DATA_LAYERS, read_net, select_layers, state_of
 from netbrew.formats.caffe.solver import as_written
@@ -78,7 +79,7 @@ def _import_caffe(workspace: Workspace, spec: str, project: str, options: Import
         shapes = _shape_by_mean(files.net, transform.mean)
     classes = len(named) if named else None
     layers = read_caffemodel(files.weights.data, files.weights.name)
-    reading = read_spec(files.net.data, files.net.name, phase="test", shapes=shapes, classes=classes, weights=layers)
+    reading = read_caffe(files.net.data, files.net.name, phase="test", shapes=shapes, classes=classes, weights=layers)
     outputs = class_count(reading.graph)
     if outputs < 2:
         raise SpecError(

@@ -11,6 +11,7 @@ from netbrew.datasets.images import load_image
 from netbrew.errors import NetbrewError
 from netbrew.graph import Graph, Weights
 from netbrew.graph.passes import with_preprocessing
+from netbrew.models.running import predictor
 from netbrew.schemas.models import ModelCard
 from netbrew.storage.user_files import read_user_file
 
@@ -75,8 +76,4 @@ class Model:
 
     @cached_property
     def _compiled(self) -> Callable[[np.ndarray], np.ndarray]:
-        from netbrew.backends.keras import compile_outputs
-
-        graph, weights = self.from_pixels()
-        run, (image,), (output,) = compile_outputs(graph, weights), graph.inputs, graph.outputs
-        return lambda pixels: np.asarray(run({image: pixels})[output])
+        return predictor(*self.from_pixels())

@@ -1,5 +1,6 @@
 """The operators that every format is lowered to."""
 
+from netbrew.graph.ops import recurrent
 from netbrew.graph.ops.base import OPS, Op
 from netbrew.graph.ops.elementwise import (
     Abs,
@@ -123,4 +124,5 @@ __all__ = [
     "Unary",
     "Window",
     "Windowed",
+    "recurrent",
 ]

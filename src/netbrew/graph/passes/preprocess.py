@@ -20,14 +20,13 @@ _NEGATED_MEAN = "preprocessing/negated_mean"
 def with_preprocessing(
     classifier_graph: Graph, preprocessing: Preprocessing, mean_image: Array | None
 ) -> tuple[Graph, Weights]:
-    """A graph whose input `image` is NHWC pixels, RGB or grey, from 0 to 255; and the constants that it adds.
-
-    The classifier's own input has its channels first.
-    """
+    """A graph whose input `image` is NHWC pixels, RGB or grey, from 0 to 255; and the constants that it adds."""
     image, (height, width) = preprocessing.image, preprocessing.input_size
     ((name, fed),) = classifier_graph.inputs.items()
-    if not agree(fed.shape[1:], (image.channels, height, width)):
-        raise SpecError(f"the net takes {show(fed.shape[1:])}, but its images are {image.channels}x{height}x{width}")
+    is_last = preprocessing.layout == "channels_last"
+    given = (height, width, image.channels) if is_last else (image.channels, height, width)
+    if not agree(fed.shape[1:], given):
+        raise SpecError(f"the net takes {show(fed.shape[1:])}, but its images are {show(given)}")
     if height > image.height or width > image.width:
         raise SpecError(f"cannot crop {height}x{width} from images of {image.height}x{image.width}")
     top, left = (image.height - height) // 2, (image.width - width) // 2
@@ -54,6 +53,11 @@ def with_preprocessing(
         x = builder.add(ops.Shift(1), x, builder.add(negated, origin=_ORIGIN), origin=_ORIGIN)
     if preprocessing.scale != 1:
         x = builder.add(ops.Affine(scale=preprocessing.scale), x, origin=_ORIGIN)
+    if preprocessing.deviation:
+        inverse = ops.Constant(tuple(1 / value for value in preprocessing.deviation), (image.channels,))
+        x = builder.add(ops.Scale(1), x, builder.add(inverse, origin=_ORIGIN), origin=_ORIGIN)
+    if is_last:
+        x = builder.add(ops.Transpose((0, 2, 3, 1)), x, origin=_ORIGIN)
 
     copies = copy_into(builder, classifier_graph, {name: x})
     builder.outputs = {output: copies[value] for output, value in classifier_graph.outputs.items()}

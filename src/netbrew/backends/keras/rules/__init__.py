@@ -1,3 +1,3 @@
 """One rule for each operator, in `keras.ops`."""
 
-from netbrew.backends.keras.rules import elementwise, mixing, shaping, spatial  # noqa: F401  they register themselves
+from netbrew.backends.keras.rules import elementwise, mixing, recurrent, shaping, spatial  # noqa: F401  they register

@@ -1,0 +1,1 @@
+"""The rules for operators that carry a state along the time axis."""

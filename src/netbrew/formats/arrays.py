@@ -1,0 +1,53 @@
+"""Weights as arrays by parameter name, in a .safetensors or .npz file. Any format's net takes them."""
+
+import io
+import zipfile
+from collections.abc import Mapping
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load
+
+from netbrew.errors import Origin, SpecError
+from netbrew.formats.contract import Source
+from netbrew.graph import Array, Graph, Weights
+from netbrew.graph.types import show
+from netbrew.storage.user_files import MAX_BYTES
+
+_ZIP = b"PK\x03\x04"
+
+
+def holds_arrays(file: Source) -> bool:
+    return file.data.startswith(_ZIP) or file.data[4:10] == b'\0\0\0\0{"'
+
+
+def read_arrays(file: Source) -> Weights:
+    try:
+        if not file.data.startswith(_ZIP):
+            return load(file.data)
+        with np.load(io.BytesIO(file.data), allow_pickle=False) as archive:
+            if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
+                raise ValueError(f"they pass the limit of {MAX_BYTES // 2**20} MiB")
+            arrays = {name: archive[name] for name in archive.files}
+        if not all(isinstance(array, np.ndarray) and array.dtype.kind in "fiub" for array in arrays.values()):
+            raise ValueError("it holds more than arrays of numbers")
+        return arrays
+    except (SafetensorError, ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+        raise SpecError(f"these weights cannot be read: {error}", Origin(file.name)) from None
+
+
+def match_arrays(graph: Graph, arrays: Mapping[str, Array], file: str) -> tuple[Weights, list[str]]:
+    """The graph's weights among the arrays, named `NAME` or `param/NAME`; and a warning of those that are missing."""
+    weights: Weights = {}
+    for parameter in graph.parameters:
+        array = arrays.get(parameter.name, arrays.get(f"param/{parameter.name}"))
+        if array is None:
+            continue
+        if array.squeeze().shape != tuple(size for size in parameter.shape if size != 1):
+            cause = f"{parameter.name} is {show(parameter.shape)} here, and {show(array.shape)} in {file}"
+            raise SpecError(cause, parameter.origin)
+        weights[parameter.name] = array.astype(parameter.type.dtype, copy=False).reshape(parameter.shape)
+    missing = [parameter.name for parameter in graph.parameters if parameter.name not in weights]
+    if missing and not weights:
+        raise SpecError(f"no array here has the name of a parameter, such as {missing[0]}", Origin(file))
+    return weights, [f"{file} has no weights for {', '.join(missing)}, which are untrained"] if missing else []

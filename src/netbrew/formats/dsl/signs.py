@@ -1,0 +1,2 @@
+def recognises(data: bytes) -> bool:
+    return False

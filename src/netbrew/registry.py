@@ -1,0 +1,47 @@
+"""Layers, losses, metrics, callbacks and augmentations by name. A name is looked up, never evaluated or imported."""
+
+import difflib
+from collections.abc import Callable
+from functools import cached_property
+from importlib.metadata import EntryPoint, entry_points
+from typing import Generic, Literal, TypeVar, cast
+
+from netbrew.errors import Origin, SpecError
+
+Kind = Literal["layers", "losses", "metrics", "callbacks", "augmentations"]
+T = TypeVar("T")
+
+
+class Registry(Generic[T]):
+    """Ours, and those that installed packages offer in the entry-point group `netbrew.<kind>`. Ours win."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+        self._own: dict[str, T] = {}
+
+    def register(self, *names: str) -> Callable[[T], T]:
+        def decorate(entry: T) -> T:
+            self._own.update(dict.fromkeys(names, entry))
+            return entry
+
+        return decorate
+
+    def find(self, name: str) -> T | None:
+        if name in self._own:
+            return self._own[name]
+        return cast(T, self._offered[name].load()) if name in self._offered else None
+
+    def get(self, name: str, origin: Origin | None = None) -> T:
+        if (entry := self.find(name)) is not None:
+            return entry
+        known = {each.lower(): each for each in self.names()}
+        close = difflib.get_close_matches(name.lower(), known, 1)
+        advice = f"did you mean {known[close[0]]}?" if close else f"they are {', '.join(self.names())}"
+        raise SpecError(f"{name!r} is not among the {self.kind}; {advice}", origin)
+
+    def names(self) -> list[str]:
+        return sorted({*self._own, *self._offered})
+
+    @cached_property
+    def _offered(self) -> dict[str, EntryPoint]:
+        return {point.name: point for point in entry_points(group=f"netbrew.{self.kind}")}
