@@ -1,0 +1,70 @@
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from netbrew.backends.keras import compile_outputs
+from netbrew.backends.onnx import runtime
+from netbrew.cores import arithmetic_threads, usable_cores
+from netbrew.errors import SpecError
+from netbrew.models.running import predictor
+from tests.support.golden import conv, graph_of, layer, random_weights
+
+
+def both_answers(graph):
+    weights, (name,) = random_weights(graph), graph.inputs
+    x = np.random.default_rng(0).normal(0, 9, (3, *graph.inputs[name].shape[1:])).astype(np.float32)
+    (expected,) = compile_outputs(graph, weights)({name: x}).values()
+    return predictor(graph, weights)(x), expected
+
+
+@pytest.mark.parametrize(("channels", "size", "beta"), [(7, 5, 0.75), (2, 5, 0.75), (16, 1, 0.75), (7, 3, 0.6)])
+def test_local_response_norm_gives_tensorflows_numbers(channels, size, beta):
+    settings = f"lrn_param {{ local_size: {size} beta: {beta} alpha: 0.3 k: 2 }}"
+    graph = graph_of(layer("LRN", "x", "a", settings), layer("LRN", "a", "y", settings), x=(1, channels, 4, 5))
+
+    np.testing.assert_allclose(*both_answers(graph), rtol=1e-5, atol=1e-6)
+
+
+def test_tensorflow_runs_what_onnx_cannot_express():
+    pooling = "pooling_param { kernel_size: 1 stride: 3 }"
+    graph = graph_of(layer("Pooling", "x", "y at", pooling), layer("Silence", "y", ""), x=(1, 2, 5, 5))
+
+    with pytest.raises(SpecError):
+        runtime.compile_outputs(graph, {})
+    np.testing.assert_array_equal(*both_answers(graph))
+
+
+def test_threads_that_share_a_predictor_get_their_own_answers():
+    graph = graph_of(conv("num_output: 8 kernel_size: 3", "x", "y"), x=(1, 3, 16, 16))
+    predict, random = predictor(graph, random_weights(graph)), np.random.default_rng(0)
+    batches = [random.normal(size=(1 + number % 5, 3, 16, 16)) for number in range(40)]
+
+    with ThreadPoolExecutor(4) as threads:
+        np.testing.assert_equal(list(threads.map(predict, batches)), list(map(predict, batches)))
+
+
+def test_predicting_imports_no_tensorflow(tmp_path):
+    (tmp_path / "net.prototxt").write_text(
+        'input: "x" input_shape { dim: 1 dim: 3 } layer { name: "y" type: "Softmax" bottom: "x" top: "y" }'
+    )
+    program = """
+import sys
+from netbrew.formats.loading import load_net
+from netbrew.models.running import predictor
+net = load_net("net.prototxt", None)
+print(predictor(net.graph, net.weights)([[1, 1, 1]]).sum().round(3), "tensorflow" in sys.modules)"""
+
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "1.0 False\n"
+
+
+@pytest.mark.parametrize(
+    ("asked", "most"), [("1", 1), (" 1,4", 1), ("", None), ("0", None), ("all", None), ("999", None)]
+)
+def test_omp_num_threads_can_only_lower_the_number_of_threads(monkeypatch, asked, most):
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+
+    assert arithmetic_threads() == (most or usable_cores()) <= os.cpu_count()
