@@ -8,10 +8,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Engine, Executable, create_engine, event, inspect, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session
 
 from netbrew.errors import InputError, NetbrewError
+from netbrew.schemas import web_tables  # noqa: F401 (completes Base.metadata)
 from netbrew.schemas.tables import Base
 
 _MIGRATION_LOCK = 0x6E657462726577  # "netbrew"
@@ -21,6 +22,7 @@ _STORE_LOCK = _MIGRATION_LOCK + 1
 class Database:
     def __init__(self, url: str) -> None:
         self.engine = _connect(url)
+        self._reader = _reader_of(self.engine)
         with self.engine.connect() as connection:
             if self.engine.dialect.name == "sqlite":
                 _migrate_sqlite(connection)
@@ -38,6 +40,20 @@ class Database:
         """One statement that returns rows, at a fraction of a session's cost."""
         with self.engine.begin() as connection:
             return connection.execute(statement, values).all()
+
+    def read(self, query: Executable, **values: Any) -> Sequence[Any]:
+        """One query, outside any transaction: one trip to PostgreSQL, and no wait for SQLite's write lock."""
+
+        def rows() -> Sequence[Any]:
+            with self._reader.connect() as connection:
+                return connection.execute(query, values).all()
+
+        try:
+            return rows()
+        except DBAPIError as error:
+            if not error.connection_invalidated:
+                raise
+            return rows()  # the server has restarted, and the pool has dropped its old connections
 
     @contextmanager
     def reusing_blobs(self) -> Iterator[None]:
@@ -95,6 +111,13 @@ def _connect(location: str) -> Engine:
     # SQLite has no row locks, so a transaction takes the one write lock at its start.
     event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
     return engine
+
+
+def _reader_of(engine: Engine) -> Engine:
+    waiting = {"timeout": 60} if engine.dialect.name == "sqlite" else {}
+    reader = create_engine(engine.url, isolation_level="AUTOCOMMIT", connect_args=waiting, hide_parameters=True)
+    event.listen(engine, "engine_disposed", lambda _: reader.dispose())
+    return reader
 
 
 def _limit_idle_transactions(connection: Any, _: object) -> None:
