@@ -1,36 +1,57 @@
-"""Keeping each class with its own row of a loaded last layer, when the labels are numbered anew."""
+"""Keeping each class with its own row of a loaded last layer, when classes are added or numbered anew."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from netbrew.datasets.labels import indices_among
-from netbrew.graph import Graph, Node, Parameter, Value, Weights, ops
+from netbrew.formats.caffe.net import NetSpec
+from netbrew.graph import Array, Graph, Weights
+from netbrew.graph.passes.widening import Rows, class_rows
 
 
 def follow_labels(graph: Graph, weights: Weights, old: Sequence[str], new: Sequence[str]) -> tuple[Weights, list[str]]:
-    """The weights, and a warning for each head whose rows could not be moved."""
-    moves = {row: source for row, source in enumerate(indices_among(old, new, by_number=False)) if source >= 0}
-    if all(row == source for row, source in moves.items()):
+    """The weights with a row for each new label, and warnings. With no label in common, rows stay where they are."""
+    places = indices_among(old, new, by_number=False)
+    known = [place for place in places if place >= 0]
+    if not known:
         return weights, []
-    moved, warnings = dict(weights), []
-    for node in dict.fromkeys(filter(None, (_last_with_weights(graph, head.scores) for head in graph.heads))):
-        names = [value.name for value in node.inputs if isinstance(value, Parameter)]
-        if not weights.keys() >= set(names):
-            continue
-        if not (isinstance(node.op, ops.Dense) or (isinstance(node.op, ops.Conv) and node.op.groups == 1)):
-            warnings.append(node.origin.describe("was loaded for labels in another order, and must learn the new one"))
-            continue
-        for name in names:
-            axis = -1 if isinstance(node.op, ops.Dense) and not node.op.transposed else 0
-            unused = iter(sorted(set(range(weights[name].shape[axis])) - set(moves.values())))
-            order = [moves[row] if row in moves else next(unused) for row in range(weights[name].shape[axis])]
-            moved[name] = np.take(weights[name], order, axis)
-    return moved, warnings
+    rows, moved = class_rows(graph), dict(weights)
+    for name in rows.keys() & weights.keys():
+        (axis, width), array = rows[name], weights[name]
+        if axis < array.ndim and array.shape[axis] >= len(old) and width >= len(new):
+            spare = [*range(len(old), array.shape[axis]), *[-1] * width]
+            moved[name] = _rearranged(array, axis, [*places, *spare][:width], known)
+    if rows or all(place in (row, -1) for row, place in enumerate(places)):
+        return moved, []
+    return moved, ["the last layer was loaded for labels in another order, and must learn the new one"]
 
 
-def _last_with_weights(graph: Graph, scores: Value) -> Node | None:
-    node = graph.producers.get(scores)
-    while node and len(node.inputs) == 1:
-        node = graph.producers.get(node.inputs[0])
-    return node
+def padded(weights: Weights, grown: Mapping[str, Rows], width: int, *, with_zeros: bool = False) -> Weights:
+    """The weights, with rows added to those that were made for a parameter before it grew."""
+    wider = dict(weights)
+    for name in grown.keys() & weights.keys():
+        (axis, narrow), array = grown[name], weights[name]
+        if axis < array.ndim and array.shape[axis] == narrow:
+            wider[name] = _rearranged(array, axis, [*range(narrow), *[-1] * (width - narrow)], range(narrow))
+            if with_zeros:
+                np.moveaxis(wider[name], axis, 0)[narrow:] = 0
+    return wider
+
+
+def _rearranged(array: Array, axis: int, order: Sequence[int], known: Sequence[int]) -> Array:
+    """-1 stands for a new row, which is the mean of the `known` ones.
+
+    Its score is then the mean of theirs, never the highest, so the net gives its old answers until it has learnt.
+    """
+    mean = np.take(array, known, axis).mean(axis, keepdims=True)
+    return np.take(np.concatenate([array, mean], axis), order, axis)
+
+
+def state_outputs(spec: NetSpec, layers: Sequence[str], outputs: int) -> None:
+    """Write a new width into these layers of a Caffe net, in place."""
+    for layer, origin in zip(spec.message.layer, spec.origins, strict=True):
+        if origin.name in layers and layer.type == "InnerProduct":
+            layer.inner_product_param.num_output = outputs
+        elif origin.name in layers and layer.HasField("convolution_param"):
+            layer.convolution_param.num_output = outputs

@@ -1,0 +1,58 @@
+"""A project's run starts from its serving model, wherever that can be made to fit."""
+
+from netbrew.errors import InputError
+from netbrew.schemas.models import Lineage, ModelCard
+from netbrew.schemas.requests import SCRATCH
+from netbrew.schemas.runs import Plan, Setup, StoredFile
+from netbrew.schemas.tables import ModelRow
+from netbrew.schemas.upkeep import UpkeepKeys
+from netbrew.storage.workspace import Workspace
+from netbrew.training.planning import make_plan
+from netbrew.training.starting import ServingCard
+
+
+def plan_run(workspace: Workspace, run_id: str, dataset_id: str) -> Plan:
+    project, job = workspace.runs.get(run_id).project, workspace.runs.job(run_id)
+    setup = job.setup
+    serving = None if project == SCRATCH else workspace.versions.find(project)
+    if not serving or job.own_start or not _is_wanted(setup) or _has_new_start(workspace, serving, setup):
+        return make_plan(workspace, setup, dataset_id)
+    warm = _from(serving.name, workspace.load(ModelCard, serving.card_key), setup)
+    try:
+        plan = make_plan(workspace, warm, dataset_id)
+    except InputError as error:
+        plan = make_plan(workspace, setup, dataset_id)
+        return plan.model_copy(update={"notes": (*plan.notes, f"it does not start from {serving.name}: {error}")})
+    return plan.model_copy(update={"sources": tuple(dict.fromkeys([*plan.sources, *setup.files()]))})
+
+
+def _is_wanted(setup: Setup) -> bool:
+    return UpkeepKeys.model_validate({"warm_start": setup.overrides.get("warm_start", True)}).warm_start
+
+
+def _has_new_start(workspace: Workspace, serving: ModelRow, setup: Setup) -> bool:
+    """The weights in a project's recipe begin its line of models. They count again only once they are others."""
+
+    def began_there(lineage: Lineage) -> bool:
+        if setup.weights:
+            return any(file.key == setup.weights.key for file in lineage.sources)
+        return lineage.started_from == f"run {setup.snapshot_run}"
+
+    if not (setup.weights or setup.snapshot_run):
+        return False
+    so_far = (model for model in reversed(workspace.versions.all(serving.project)) if model.version <= serving.version)
+    return not any(began_there(workspace.load(ModelCard, model.card_key).lineage) for model in so_far)
+
+
+def _from(name: str, card: ModelCard, setup: Setup) -> Setup:
+    fields: dict[str, object] = {
+        "weights": StoredFile(name=name, key=card.weights),
+        "weights_card": ServingCard(labels=card.labels, preprocessing=card.preprocessing),
+        "solverstate": None,
+        "snapshot_run": None,
+    }
+    if not (setup.solver or setup.net or setup.preset):
+        # An imported model's first source is its net, and so is that of each model trained from it.
+        lineage = card.lineage
+        fields |= {"preset": lineage.preset} if lineage.preset else {"net": next(iter(lineage.sources), None)}
+    return setup.model_copy(update=fields)
