@@ -1,0 +1,30 @@
+"""Nets and recipes for those who bring only images."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from netbrew.formats.contract import DataFacts, Source
+    from netbrew.presets.choosing import Preset
+
+NAMES = ("small", "resnet18", "resnet18-frozen", "resnet50", "resnet50-frozen", "unet")
+
+
+def is_preset(name: str) -> bool:
+    return name.lower() in NAMES
+
+
+def is_backbone(weights: "Source") -> bool:
+    """Whether `choose` starts from these weights itself. Any others are for the run to load, as into any net."""
+    from netbrew.presets.pretrained import architecture  # brings NumPy
+
+    return architecture(weights) is not None
+
+
+def choose(name: str | None, data: "DataFacts", time_limit: float, weights: "Source | None") -> "Preset":
+    """The preset of that name, or else the one that suits the data. `time_limit` is in seconds, and 0 is none.
+
+    `weights` are a ResNet's, as timm names them, in the place of those from the hub.
+    """
+    from netbrew.presets.choosing import fit  # brings NumPy
+
+    return fit(name and name.lower(), data, time_limit, weights)

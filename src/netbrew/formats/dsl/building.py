@@ -1,0 +1,100 @@
+"""A net as a graph: with a softmax on each head, or with labels attached to its losses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import log
+from typing import Literal, TypeAlias
+
+from netbrew import dsl
+from netbrew.errors import Origin, SpecError
+from netbrew.formats.dsl.lowering import Lowering
+from netbrew.formats.dsl.wiring import ACCURACY, IMAGE, LABEL, LOSS, Step, wire
+from netbrew.graph import BATCH, Graph, GraphBuilder, Head, Loss, Shape, TensorType, Value, ops
+from netbrew.graph.types import agree, show
+
+Purpose: TypeAlias = Literal["predict", "train", "test"]
+
+_LOSS_LIMIT = 126 * log(2)  # as in Caffe, whose layer can then stand for ours
+_NO_DATA = -1.0
+
+
+@dataclass(frozen=True)
+class Built:
+    graph: Graph
+    values: dict[str, Value]
+    """Of every layer, those that an export may overwrite too."""
+    unsized: Origin | None
+
+
+def build(
+    net: dsl.Net,
+    image: Shape,
+    classes: int | None,
+    purpose: Purpose,
+    *,
+    labels: Shape | None = None,
+    freeze: Sequence[str] = (),
+) -> Built:
+    """`image` and `labels` are shapes without the batch axis. Without `labels`, the first head decides."""
+    builder = GraphBuilder(net.name or "")
+    lowering = Lowering(builder, classes, purpose == "train", freeze)
+    start = replace(net._origin, name=IMAGE)
+    values = {IMAGE: builder.input(IMAGE, TensorType((BATCH, *image)), start)}
+    if labels is not None:
+        values[LABEL] = builder.input(LABEL, TensorType((BATCH, *labels)), start)
+    for step in wire(net):
+        inputs = [values[name] for name in step.reads]
+        if not isinstance(step.part, dsl.Head | dsl.Net):
+            values[step.name] = lowering.layer(step, *inputs)
+        elif purpose == "predict":
+            lowering.origin = step.origin
+            builder.outputs[step.name] = lowering.add(ops.Softmax(1), _scores(lowering, *inputs))
+        else:
+            _attach_labels(lowering, step, *inputs, with_accuracy=purpose == "test")
+    values |= builder.inputs | builder.outputs
+    graph = builder.build()
+    # A value with no name of its own is one that a writer may overwrite, where that is safe.
+    passing = {node.inputs[0] for node in graph.nodes if isinstance(node.op, ops.Relu | ops.Dropout)}
+    passing = {value for value in passing if len(graph.readers[value]) == 1 and value in graph.producers}
+    first_names = {value: name for name, value in reversed(values.items()) if value not in passing}
+    tensors = {name: value for name, value in values.items() if first_names.get(value) == name}
+    return Built(replace(graph, tensors=tensors), values, lowering.unsized)
+
+
+def _scores(lowering: Lowering, x: Value) -> Value:
+    return lowering.add(ops.Reshape(1, 4, (-1,)), x) if x.shape[2:] == (1, 1) else x
+
+
+def _attach_labels(lowering: Lowering, step: Step, x: Value, *, with_accuracy: bool) -> None:
+    builder, maker = lowering.builder, lowering.origin
+    name, weight = (step.name, float(step.part.weight)) if isinstance(step.part, dsl.Head) else (LOSS, 1.0)
+    lowering.origin = replace(step.origin, name=name)
+    scores = _scores(lowering, x)
+    if LABEL not in builder.inputs:
+        builder.input(LABEL, scores.type.with_axis(1), lowering.origin)
+    labels = builder.inputs[LABEL]
+    if not agree(scores.shape[2:], labels.shape[1:]):
+        wanted, ending = "each image", "Dense(CLASSES)"
+        if labels.rank > 1:
+            wanted, ending = f"each of {show(labels.shape[1:])} pixels", "Conv(CLASSES, 1) at that size"
+        raise SpecError(f"gives {x.type}, but there is a label for {wanted}; end with {ending}", maker)
+    loss = _mean(lowering, lowering.add(ops.SoftmaxCrossEntropy(1, _LOSS_LIMIT), scores, labels), labels)
+    builder.outputs[name] = loss
+    builder.losses.append(Loss(name, loss, weight))
+    builder.heads.append(Head(scores, weight))
+    if with_accuracy and name == LOSS:
+        lowering.origin = replace(step.origin, name=ACCURACY)
+        _, best = builder.add_node(ops.TopK(1, 1, "last"), scores, origin=lowering.origin).outputs
+        found = lowering.add(ops.Equal(), best, lowering.add(ops.Reshape(1, 1, (1,)), labels))
+        hits = lowering.add(ops.Reduce("sum", (1,)), found)
+        builder.outputs[ACCURACY] = builder.metrics[ACCURACY] = _mean(lowering, hits, labels)
+
+
+def _mean(lowering: Lowering, amounts: Value, labels: Value) -> Value:
+    """Over the images, or over the pixels that have data."""
+    add, axes = lowering.add, tuple(range(labels.rank))
+    if labels.rank == 1:
+        return add(ops.Reduce("mean", axes), amounts)
+    counted = add(ops.Affine(-1.0, 1.0), add(ops.Equal(), labels, add(ops.Constant((_NO_DATA,)))))
+    total = add(ops.Reduce("sum", axes), add(ops.Multiply(), amounts, counted))
+    return add(ops.Divide(), total, add(ops.Clip(low=1.0), add(ops.Reduce("sum", axes), counted)))

@@ -1,0 +1,131 @@
+"""Pick a preset for a dataset, and fit its recipe to the images and the time.
+
+A net depends on the images' size alone, never on their number or the time, so that a project's next run can start
+from its last model.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from math import ceil, inf
+from typing import Any
+
+from netbrew.dsl import Net
+from netbrew.errors import InputError, Origin
+from netbrew.formats.contract import DataFacts, Source
+from netbrew.graph import Weights
+from netbrew.presets import nets, pretrained
+
+LARGEST_SMALL_SIDE, LARGEST_MASK_SIDE = 64, 256
+_PHOTO_SIDES = (128, 224)
+# Learning all of a ResNet-18 pays with this many images a class, given time for some epochs at a slow CPU's pace.
+_ENOUGH_A_CLASS, _FEWEST_EPOCHS, _SLOW_IMAGES_A_SECOND = 100, 4, 5
+
+_SCHEDULE = {"lr_policy": "cosine", "warmup": 0.1, "momentum": 0.9}
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    spec: Source
+    """The net, as the DSL's JSON."""
+    keys: Mapping[str, Any]
+    """Recipe keys, which all others override."""
+    weights: Weights = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+def fit(name: str | None, data: DataFacts, time_limit: float, weights: Source | None) -> Preset:
+    time_limit = 0 if time_limit == inf else time_limit
+    backbone = pretrained.architecture(weights) if weights else None
+    name, why = (name, "it was asked for") if name else _suiting(data, time_limit, backbone)
+    if data.target == "image" or (name == "unet") != (data.target == "mask"):
+        advice = {"class": "choose small or resnet18", "mask": "choose unet", "image": "give a net with --net"}
+        raise InputError(
+            f"the preset {name} does not fit a dataset whose targets are a {data.target} each; {advice[data.target]}"
+        )
+    if name.startswith("resnet"):
+        preset = _resnet(name, data, time_limit, weights if backbone else None)
+    elif weights and backbone:
+        raise InputError(f"these weights are a {backbone}'s, and do not fit the preset {name}", Origin(weights.name))
+    else:
+        preset = (_small if name == "small" else _unet)(data, time_limit)
+    return replace(preset, notes=(f"the preset is {name}, since {why}", *preset.notes))
+
+
+def _suiting(data: DataFacts, time_limit: float, backbone: str | None) -> tuple[str, str]:
+    size = f"{'' if data.uniform else 'mostly '}{data.size[0]}x{data.size[1]}"
+    if data.target == "mask":
+        return "unet", "the images have masks"
+    if not backbone and data.channels not in (1, 3):
+        return "small", f"the images have {data.channels} bands, and pretrained nets take 3"
+    if not backbone and max(data.size) <= LARGEST_SMALL_SIDE:
+        return "small", f"the {data.train_images:,} images are small ({size})"
+    name = backbone or "resnet18"
+    why = "its weights were given" if backbone else f"the images are large enough for a pretrained net ({size})"
+    each, slowness = data.train_images // max(len(data.labels), 1), 1 if name == "resnet18" else 3
+    if each < _ENOUGH_A_CLASS:
+        return f"{name}-frozen", f"{why}, and {each} a class are too few to train more than its last layer"
+    if time_limit * _SLOW_IMAGES_A_SECOND < _FEWEST_EPOCHS * slowness * data.train_images:
+        limit = "the time limit is too short" if time_limit else "it takes a CPU long"
+        return f"{name}-frozen", f"{why}, and {limit} to train all of it (--net {name} does)"
+    return name, f"{why}, and there are images ({each:,} a class) and time enough to train all of it"
+
+
+def _small(data: DataFacts, time_limit: float) -> Preset:
+    size = _shrunk(data.size, LARGEST_SMALL_SIDE)
+    batch = 64 if data.train_images >= 2000 else 32
+    # A time limit ends the schedule by itself, so it may ask for more. Mirroring would confuse a b with a d.
+    epochs = _epochs(data, batch, 40 if time_limit else 10, steps=(400, 10**6 if time_limit else 10_000))
+    keys = {
+        "type": "Nesterov",
+        "base_lr": 0.03 * batch / 64,
+        "weight_decay": 5e-4,
+        "batch_size": batch,
+        "epochs": epochs,
+    }
+    if shift := min(size) // 16:
+        keys["augmentations"] = [{"random_translate": {"max_pixels": shift, "probability": 1}}]
+    note = f"four convolutions learn from scratch, on images of {size[0]}x{size[1]}"
+    return _preset("small", nets.small(data.channels, *size), keys, note)
+
+
+def _unet(data: DataFacts, time_limit: float) -> Preset:
+    step = 2**nets.UNET_LEVELS
+    height, width = (max(step, side // step * step) for side in _shrunk(data.size, LARGEST_MASK_SIDE))
+    epochs = _epochs(data, 8, 60 if time_limit else 15, steps=(300, 10**6 if time_limit else 5000))
+    keys = {"type": "Adam", "base_lr": 0.005, "batch_size": 8, "epochs": epochs}
+    note = f"a small U-Net learns from scratch, on {height}x{width} pixels at a time"
+    return _preset("unet", nets.unet(data.channels, height, width), keys, note)
+
+
+def _resnet(name: str, data: DataFacts, time_limit: float, given: Source | None) -> Preset:
+    if data.channels not in (1, 3):
+        raise InputError(f"the preset {name} takes grey or RGB images, not {data.channels} bands; choose small")
+    architecture, _, frozen = name.partition("-")
+    side = min(max(ceil(max(data.size) / 32) * 32, _PHOTO_SIDES[0]), _PHOTO_SIDES[1])
+    net, file = nets.resnet(architecture, side), given or pretrained.fetch(architecture)
+    keys: dict[str, Any] = {"type": "Adam"}
+    if frozen:
+        epochs = _epochs(data, 64, 30, steps=(300, 20_000))
+        keys |= {"base_lr": 0.001, "weight_decay": 1e-3, "batch_size": 64, "epochs": epochs, "freeze": nets.BACKBONE}
+    else:
+        epochs = _epochs(data, 16, 20 if time_limit else 5, steps=(60, 10**6))
+        keys |= {"base_lr": 3e-4, "batch_size": 16, "epochs": epochs, "mirror": True}
+    learner = "its last layer" if frozen else "every layer"
+    note = f"it starts from {file.name}, on images of {side}x{side}, and {learner} learns"
+    return replace(_preset(name, net, keys, note), weights=pretrained.backbone_weights(net, file))
+
+
+def _preset(name: str, net: Net, keys: Mapping[str, Any], note: str) -> Preset:
+    return Preset(name, Source(f"{name}.json", net.to_json().encode()), {**_SCHEDULE, **keys}, notes=(note,))
+
+
+def _shrunk(size: tuple[int, int], largest: int) -> tuple[int, int]:
+    factor = min(1, largest / max(size))
+    return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
+
+
+def _epochs(data: DataFacts, batch: int, wished: int, steps: tuple[int, int]) -> int:
+    """As many as are wished, if that makes a number of steps within the bounds."""
+    fewest, most = (ceil(count * batch / max(data.train_images, batch)) for count in steps)
+    return min(max(wished, fewest), most)
