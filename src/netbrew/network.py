@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +11,14 @@ from numpy.typing import ArrayLike
 
 from netbrew.errors import InputError
 from netbrew.formats.loading import load_net
-from netbrew.graph import BATCH, Array, Graph, Weights
+from netbrew.graph import Array, Graph, Symbol, Value, Weights
+from netbrew.graph.passes.pruning import prune
 from netbrew.graph.types import show
 
 if TYPE_CHECKING:
     import keras
+
+    from netbrew.stepper import Stepper
 
 
 class Network:
@@ -25,10 +27,37 @@ class Network:
     def __init__(self, graph: Graph, weights: Weights) -> None:
         self._graph = graph
         self._weights = weights
+        self._needs = _needed_inputs(graph)
+        self._compiled: dict[frozenset[str], Callable[[dict[str, Array]], Mapping[str, Any]]] = {}
 
     def run(self, inputs: Mapping[str, ArrayLike] | ArrayLike) -> dict[str, Array]:
-        """The outputs by name. A lone array serves for a net with one input. Nothing is kept between calls."""
-        return {name: np.asarray(output) for name, output in self._forward(self._checked(inputs)).items()}
+        """By name, the outputs that these inputs suffice for. Nothing is kept between calls.
+
+        A lone array serves for the first input.
+        """
+        arrays = self._checked(self._by_name(inputs))
+        if (given := frozenset(arrays)) not in self._compiled:
+            from netbrew.backends.keras import compile_outputs
+
+            graph = self._graph if given == self._graph.inputs.keys() else prune(self._graph, self._outputs_of(given))
+            self._compiled[given] = compile_outputs(graph, self._weights)
+        return {name: np.asarray(output) for name, output in self._compiled[given](arrays).items()}
+
+    def stepper(self, output: str | None = None) -> "Stepper":
+        """A recurrent net, one time step a call: `stepper(x)` gives y, both (batch, features), until `reset()`.
+
+        x is the first input, and y the named output, or else the last one that needs no other input.
+        """
+        from netbrew.stepper import Stepper
+
+        first = frozenset(list(self._graph.inputs)[:1])
+        outputs = {name: value for name, value in self._outputs_of(first).items() if value.rank and self._needs[name]}
+        if not outputs:
+            raise InputError(f"a stepper takes one input, and this net's outputs need {list(self._graph.inputs)}")
+        name = list(outputs)[-1] if output is None else output
+        if name not in outputs:
+            raise InputError(f"a stepper gives one of the outputs {list(outputs)}, not {name!r}")
+        return Stepper(prune(self._graph, {name: outputs[name]}), self._weights)
 
     def to_keras(self) -> "keras.Model":
         """A model of stock layers, which loads without netbrew. Several inputs or outputs are a dict, by name."""
@@ -36,35 +65,47 @@ class Network:
 
         return to_keras(self._graph, self._weights)
 
-    @cached_property
-    def _forward(self) -> Callable[[dict[str, Array]], Mapping[str, Any]]:
-        from netbrew.backends.keras import compile_outputs
+    def _outputs_of(self, inputs: frozenset[str]) -> dict[str, Value]:
+        return {name: value for name, value in self._graph.outputs.items() if self._needs[name] <= inputs}
 
-        return compile_outputs(self._graph, self._weights)
+    def _by_name(self, inputs: Mapping[str, ArrayLike] | ArrayLike) -> Mapping[str, ArrayLike]:
+        wanted = list(self._graph.inputs)
+        named = inputs if isinstance(inputs, Mapping) else dict.fromkeys(wanted[:1] or [""], inputs)
+        suffice = any(self._needs[name] for name in self._outputs_of(frozenset(named)))
+        if named.keys() == set(wanted) or (named.keys() < set(wanted) and suffice):
+            return named
+        if named is not inputs:
+            raise InputError(f"the net has the inputs {wanted}: pass a dict of them")
+        raise InputError(f"the net has the inputs {wanted}, but was given {list(named)}")
 
-    def _checked(self, inputs: Mapping[str, ArrayLike] | ArrayLike) -> dict[str, Array]:
-        wanted = self._graph.inputs
-        if not isinstance(inputs, Mapping):
-            if len(wanted) != 1:
-                raise InputError(f"the net has the inputs {list(wanted)}: pass a dict of them")
-            inputs = dict.fromkeys(wanted, inputs)
-        if inputs.keys() != wanted.keys():
-            raise InputError(f"the net has the inputs {list(wanted)}, but was given {list(inputs)}")
+    def _checked(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
         arrays: dict[str, Array] = {}
-        batches: set[int] = set()
-        for name, value in wanted.items():
+        chosen: dict[str, set[int]] = {"batch size": set(), "number of steps": set()}
+        for name, given in inputs.items():
+            value = self._graph.inputs[name]
             try:
-                arrays[name] = array = np.asarray(inputs[name], value.type.dtype)
+                arrays[name] = array = np.asarray(given, value.type.dtype)
             except (TypeError, ValueError) as error:
                 raise InputError(f"{name} is not an array of numbers: {error}") from error
             pairs = list(zip(value.shape, array.shape, strict=False))
             if array.ndim != value.rank or not array.size or any(isinstance(a, int) and a != b for a, b in pairs):
                 advice = "`shapes` in netbrew.load gives an input other sizes"
                 raise InputError(f"{name} must be {value.type}, but is {show(array.shape)}; {advice}")
-            batches.update(found for size, found in pairs if size == BATCH)
-        if len(batches) > 1:
-            raise InputError(f"the inputs must have one batch size, but have {sorted(batches)}")
+            for size, found in pairs:
+                if isinstance(size, Symbol) and size.times == 1:
+                    chosen["batch size" if size.name == "batch" else "number of steps"].add(found)
+        for what, sizes in chosen.items():
+            if len(sizes) > 1:
+                raise InputError(f"the inputs must have one {what}, but have {sorted(sizes)}")
         return arrays
+
+
+def _needed_inputs(graph: Graph) -> dict[str, frozenset[str]]:
+    """For each output, the inputs that it depends on."""
+    needs = {value: frozenset([name]) for name, value in graph.inputs.items()}
+    for node in graph.nodes:
+        needs |= dict.fromkeys(node.outputs, frozenset[str]().union(*(needs.get(value, ()) for value in node.inputs)))
+    return {name: needs.get(value, frozenset()) for name, value in graph.outputs.items()}
 
 
 def load(

@@ -3,10 +3,11 @@
 from netbrew.graph.builder import GraphBuilder
 from netbrew.graph.model import Array, Graph, Head, Loss, Node, Parameter, Value, Weights
 from netbrew.graph.ops import Op
-from netbrew.graph.types import BATCH, Shape, ShapeError, Size, Symbol, TensorType
+from netbrew.graph.types import BATCH, TIME, Shape, ShapeError, Size, Symbol, TensorType
 
 __all__ = [
     "BATCH",
+    "TIME",
     "Array",
     "Graph",
     "GraphBuilder",

@@ -72,8 +72,9 @@ class GraphBuilder:
         return self.nodes[-1]
 
     def check_size(self, tensor: TensorType, origin: Origin) -> None:
-        batch = self.batch_size or 1
-        sizes = [size.times * batch if isinstance(size, Symbol) else size for size in tensor.shape if size is not None]
+        least = {"batch": self.batch_size or 1, "time": 1}
+        stated = [size for size in tensor.shape if size is not None]
+        sizes = [size.times * least[size.name] if isinstance(size, Symbol) else size for size in stated]
         if tensor.rank > MAX_AXES:
             raise SpecError(f"a tensor has {tensor.rank} axes, and the limit is {MAX_AXES}", origin)
         if any(size < 1 for size in sizes):

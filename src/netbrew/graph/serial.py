@@ -1,7 +1,7 @@
 """The stored forms of graphs (JSON) and weights (safetensors). What any release wrote must load in every later one."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from functools import cache
 from types import GenericAlias
 from typing import Annotated, Any
@@ -16,6 +16,7 @@ from netbrew.graph.builder import GraphBuilder
 from netbrew.graph.distributions import Initializer
 from netbrew.graph.model import Graph, Head, Loss, Parameter, Value, Weights
 from netbrew.graph.ops import OPS, Op
+from netbrew.graph.ops.recurrent import Scan
 from netbrew.graph.types import DType, TensorType
 
 GRAPH_VERSION = 1
@@ -69,10 +70,21 @@ class _Graph(_Record):
     layers: dict[str, list[str]]
 
 
+class _Scan(_Record):
+    body: _Graph
+    states: NonNegativeInt
+    sequences: NonNegativeInt
+    reverse: bool
+
+
 def dump_graph(graph: Graph) -> bytes:
+    return _record(graph).model_dump_json().encode()
+
+
+def _record(graph: Graph) -> _Graph:
     values = [*graph.inputs.values(), *graph.parameters, *(value for node in graph.nodes for value in node.outputs)]
     number = {value: index for index, value in enumerate(values)}
-    record = _Graph(
+    return _Graph(
         name=graph.name,
         batch_size=graph.batch_size,
         inputs={name: value.type for name, value in graph.inputs.items()},
@@ -90,7 +102,7 @@ def dump_graph(graph: Graph) -> bytes:
             for p in graph.parameters
         ],
         nodes=[
-            _Node(op=n.op.name, settings=asdict(n.op), inputs=[number[value] for value in n.inputs], origin=n.origin)
+            _Node(op=n.op.name, settings=_settings(n.op), inputs=[number[value] for value in n.inputs], origin=n.origin)
             for n in graph.nodes
         ],
         outputs={name: number[value] for name, value in graph.outputs.items()},
@@ -101,7 +113,12 @@ def dump_graph(graph: Graph) -> bytes:
         tensors={name: number[value] for name, value in graph.tensors.items()},
         layers={name: [parameter.name for parameter in blobs] for name, blobs in graph.layers.items()},
     )
-    return record.model_dump_json().encode()
+
+
+def _settings(op: Op) -> dict[str, Any]:
+    if isinstance(op, Scan):
+        return {field.name: getattr(op, field.name) for field in fields(op)} | {"body": _record(op.body)}
+    return asdict(op)
 
 
 def load_graph(data: bytes) -> Graph:
@@ -144,6 +161,14 @@ def _settings_reader(name: str) -> TypeAdapter[tuple[Op]]:
     return TypeAdapter(one_op, config=_CONFIG)
 
 
+def _operator(node: _Node) -> Op:
+    if node.op == Scan.name:
+        scan = _Scan.model_validate(node.settings)
+        return Scan(_rebuild(scan.body), scan.states, scan.sequences, scan.reverse)
+    (op,) = _settings_reader(node.op).validate_python([node.settings])
+    return op
+
+
 def _rebuild(record: _Graph) -> Graph:
     builder = GraphBuilder(record.name, record.batch_size)
     values: list[Value] = [builder.input(name, tensor, Origin()) for name, tensor in record.inputs.items()]
@@ -153,8 +178,8 @@ def _rebuild(record: _Graph) -> Graph:
             builder.parameter(Parameter(tensor, p.name, p.initializer, p.lr_mult, p.decay_mult, p.is_state, p.origin))
         )
     for node in record.nodes:
-        (op,) = _settings_reader(node.op).validate_python([node.settings])
-        values += builder.add_node(op, *(values[number] for number in node.inputs), origin=node.origin).outputs
+        inputs = (values[number] for number in node.inputs)
+        values += builder.add_node(_operator(node), *inputs, origin=node.origin).outputs
     builder.outputs = {name: values[number] for name, number in record.outputs.items()}
     builder.losses = [Loss(name, values[number], weight) for name, number, weight in record.losses]
     builder.metrics = {name: values[number] for name, number in record.metrics.items()}

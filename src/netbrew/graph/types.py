@@ -26,6 +26,7 @@ class Symbol:
 
 
 BATCH = Symbol("batch")
+TIME = Symbol("time")
 
 Size: TypeAlias = int | Symbol | None
 """None is a size that is not known."""

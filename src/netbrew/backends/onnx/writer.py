@@ -1,6 +1,7 @@
 """Walk a graph and collect ONNX nodes. The rules for single operators are in the modules beside this one."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -98,6 +99,25 @@ class Writer:
             return np.expand_dims(self.arrays[operand], added)
         return self.add("Unsqueeze", operand, integers(*added))
 
+    def declare(self, value: Value) -> str:
+        """Name an input of an inner graph."""
+        self._names[value] = self._fresh("input")
+        return self._names[value]
+
+    @contextmanager
+    def collecting(self) -> Iterator[list[onnx.NodeProto]]:
+        """Set apart the nodes of an inner graph, which may read all that the outer one has."""
+        outer, self.nodes = self.nodes, []
+        yield self.nodes
+        self.nodes = outer
+
+    def write_all(self, nodes: Iterable[Node]) -> None:
+        """Write the nodes that stand for the present one."""
+        present = self.node
+        for node in nodes:
+            self.write(node)
+        self.node = present
+
     def write(self, node: Node) -> None:
         self.node = node
         try:
@@ -125,9 +145,7 @@ class Writer:
             elif name in graph.outputs and wanted not in (own, renamed.get(own)) and wanted not in computed:
                 self.nodes.append(helper.make_node("Identity", [self.name(value)], [wanted], wanted))
                 computed.add(wanted)
-        for node in self.nodes:
-            node.input[:] = [renamed.get(name, name) for name in node.input]
-            node.output[:] = [renamed.get(name, name) for name in node.output]
+        _rename(self.nodes, renamed)
 
     def _fresh(self, kind: str) -> str:
         return self.unique.fresh(f"{self.node.origin.name or self.node.op.name}/{kind}")
@@ -135,6 +153,14 @@ class Writer:
     def _store(self, array: Array, name: str) -> str:
         self.initializers.append(numpy_helper.from_array(np.asarray(array), name))
         return name
+
+
+def _rename(nodes: Iterable[onnx.NodeProto], renamed: Mapping[str, str]) -> None:
+    for node in nodes:
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+        node.output[:] = [renamed.get(name, name) for name in node.output]
+        for attribute in node.attribute:
+            _rename(attribute.g.node, renamed)
 
 
 def element_type(value: Value) -> int:
@@ -151,8 +177,8 @@ def to_onnx(graph: Graph, weights: Weights, metadata: Mapping[str, str] | None =
     body = helper.make_graph(
         writer.nodes,
         graph.name or "net",
-        [_declaration(name, value) for name, value in graph.inputs.items()],
-        [_declaration(writer.written[name], value) for name, value in graph.outputs.items()],
+        [declaration(name, value) for name, value in graph.inputs.items()],
+        [declaration(writer.written[name], value) for name, value in graph.outputs.items()],
         writer.initializers,
     )
     model = helper.make_model(
@@ -166,7 +192,7 @@ def to_onnx(graph: Graph, weights: Weights, metadata: Mapping[str, str] | None =
     return model
 
 
-def _declaration(name: str, value: Value) -> onnx.ValueInfoProto:
+def declaration(name: str, value: Value) -> onnx.ValueInfoProto:
     sizes = [
         (size.name if size.times == 1 else f"{size.name}_x{size.times}") if isinstance(size, Symbol) else size
         for size in value.shape
