@@ -5,6 +5,10 @@ from typing import Literal
 from netbrew.schemas.base import Schema
 
 VERSION = 1
+"""What images with classes are stored as, so that their ids stay."""
+PIXELS_VERSION = 2
+"""Adds images with masks and images without labels."""
+NEWEST_VERSION = PIXELS_VERSION
 
 Target = Literal["class", "mask", "image"]
 """What a sample is to be mapped to. Another kind of target brings arrays of its own, with a row for each sample."""

@@ -11,14 +11,16 @@ if TYPE_CHECKING:
     from netbrew.datasets.dataset import Dataset, Split
     from netbrew.datasets.ingest import ingest_source
     from netbrew.datasets.pixels import Pixels
+    from netbrew.datasets.tiles import Tiles
 
-__all__ = ["Dataset", "Pixels", "Split", "build_dataset", "ingest_source", "withdraw_source"]
+__all__ = ["Dataset", "Pixels", "Split", "Tiles", "build_dataset", "ingest_source", "withdraw_source"]
 
 # Loaded on first use: a decoding process needs none of them.
 _HOMES = {
     "Dataset": "dataset",
     "Pixels": "pixels",
     "Split": "dataset",
+    "Tiles": "tiles",
     "build_dataset": "build",
     "ingest_source": "ingest",
     "withdraw_source": "build",

@@ -1,6 +1,6 @@
 """A stored dataset, opened for reading."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,12 +10,15 @@ from PIL import Image
 from netbrew.datasets import findings, stored
 from netbrew.datasets.labelling import some
 from netbrew.datasets.labels import indices_among
+from netbrew.datasets.legend import KINDS, Legend
+from netbrew.datasets.pairing import IMAGE_FOLDER, MASK_FOLDER
+from netbrew.datasets.pairs import Pair
 from netbrew.datasets.pixels import Pixels, ShardReader
-from netbrew.datasets.records import SAMPLE, Array, Side
+from netbrew.datasets.records import SAMPLE, Array, Side, Trait
 from netbrew.datasets.samples import picture
 from netbrew.datasets.stored import Source
 from netbrew.errors import DataError
-from netbrew.schemas.dataset import DatasetManifest
+from netbrew.schemas.dataset import DatasetManifest, Target
 from netbrew.schemas.preprocessing import ImageFormat
 from netbrew.storage.blobs import BlobStore
 
@@ -25,8 +28,9 @@ _SIZES_LISTED = 10
 class Split:
     """Images and their targets, in the order of the TOC."""
 
-    def __init__(self, sources: Sequence[Source], samples: Array) -> None:
+    def __init__(self, sources: Sequence[Source], samples: Array, legend: Legend | None = None) -> None:
         self.sources, self.samples = sources, samples
+        self.legend, self.has_masks = legend or Legend(), legend is not None
         self.targets: Array = samples["label"].astype(np.int32)
 
     def __len__(self) -> int:
@@ -51,7 +55,7 @@ class Split:
         return all(self.sources[number].manifest.ordered for number in np.unique(self.samples["source"]))
 
     def subset(self, indices: Array) -> "Split":
-        return Split(self.sources, self.samples[indices])
+        return Split(self.sources, self.samples[indices], self.legend if self.has_masks else None)
 
     def path(self, index: int) -> str:
         sample = self.samples[index]
@@ -63,13 +67,53 @@ class Split:
     def pixels(self, image_format: ImageFormat) -> Pixels:
         return Pixels(self.reader, image_format)
 
+    @cached_property
+    def masks(self) -> Array:
+        return stored.gather([source.array("masks") for source in self.sources], self.samples)
+
+    @cached_property
+    def places(self) -> list[dict[int, int]]:
+        """For each source, the label of each value in its masks."""
+        return [self.legend.places(source) for source in self.sources]
+
+    def pairs(self, indices: Array, *, whole_shards: bool = False) -> list[Pair]:
+        """The stored bytes of these images, and of their masks if there are any."""
+        images = self.reader.read(indices, whole_shards=whole_shards)
+        if not self.has_masks:
+            return [Pair(image, None, {}) for image in images]
+        masks = self._mask_reader.contents(indices, whole_shards=whole_shards)
+        places = (self.places[number] for number in self.samples["source"][indices].tolist())
+        return list(map(Pair, images, masks, places))
+
+    def pixel_counts(self) -> Array:
+        """How many pixels of the masks each label has."""
+        counts = np.zeros(len(self.legend.labels), np.int64)
+        for number, positions in stored.positions_by_value(self.samples["source"]):
+            source, places = self.sources[number], self.places[number]
+            areas, uses = (
+                source.array("areas"),
+                np.bincount(self.samples["row"][positions], minlength=len(source.images)),
+            )
+            for value, at in stored.positions_by_value(areas["value"]):
+                if value in places:
+                    counts[places[value]] += uses[areas["row"][at]] @ areas["pixels"][at]
+        return counts
+
+    @cached_property
+    def _mask_reader(self) -> ShardReader:
+        return ShardReader(self.sources, self.samples["source"], self.masks)
+
 
 class Dataset:
     def __init__(self, store: BlobStore, id: str, manifest: DatasetManifest) -> None:
         self.id, self.manifest, self.labels = id, manifest, manifest.labels
         self.sources = [Source(store, source) for source in manifest.sources]
         self.samples = stored.load_array(store, manifest.arrays["samples"])
-        self.all = Split(self.sources, self.samples)
+        self.target: Target = manifest.target
+        has_masks = self.target == "mask"
+        self.mask_values: list[int] = stored.load_array(store, manifest.arrays["values"]).tolist() if has_masks else []
+        """The value that stands for each label in a mask."""
+        self.all = Split(self.sources, self.samples, Legend(self.labels, self.mask_values) if has_masks else None)
         self.train = self.all.subset(self.samples["side"] == Side.TRAIN)
         self.test = self.all.subset(self.samples["side"] == Side.TEST)
         self.validation = self.all.subset(self.samples["side"] == Side.VALIDATION)
@@ -80,14 +124,25 @@ class Dataset:
         return cls(store, id, stored.load_manifest(store, DatasetManifest, id))
 
     @staticmethod
-    def for_evaluation(store: BlobStore, source_id: str, labels: Sequence[str]) -> Split:
+    def for_evaluation(
+        store: BlobStore, source_id: str, labels: Sequence[str], target: Target = "class", values: Sequence[int] = ()
+    ) -> Split:
         """A source's images, or its test side if it has one, with targets that index a model's labels."""
         source = Source(store, source_id)
         classes, rows = source.manifest.classes, source.held_out_rows()
-        present = source.images["label"][rows]
-        by_number = source.manifest.numbered and not {classes[index] for index in np.unique(present)} <= set(labels)
+        if target not in ("image", source.manifest.target):
+            cause = f"it holds {KINDS[source.manifest.target]}, and the model is scored on {KINDS[target]}"
+            raise DataError(cause, source.origin)
         samples = np.zeros(len(rows), SAMPLE)
         samples["row"], samples["side"] = rows, Side.TEST
+        if target == "image":
+            return Split([source], samples)
+        if target == "mask":
+            legend = Legend(labels, values)
+            legend.check_covers(source)
+            return Split([source], samples, legend)
+        present = source.images["label"][rows]
+        by_number = source.manifest.numbered and not {classes[index] for index in np.unique(present)} <= set(labels)
         samples["label"] = np.array(indices_among(labels, classes, by_number=by_number))[present]
         if unknown := [classes[index] for index in np.unique(present[samples["label"] < 0])]:
             raise DataError(f"the model has no class {some(unknown)}; it knows {some(labels, 10)}", source.origin)
@@ -115,6 +170,11 @@ class Dataset:
     def channels(self) -> int:
         return int(self.images["channels"].max())
 
+    @property
+    def file_kind(self) -> str:
+        """`tiff` if the images came as TIFF files, and keep those files' values."""
+        return "tiff" if (self.images["traits"] & Trait.TIFF.value).all() else ""
+
     def blob_keys(self) -> list[str]:
         keys = [key for source in self.sources for key in source.blob_keys()]
         return list(
@@ -122,21 +182,26 @@ class Dataset:
         )
 
     def summary(self) -> dict[str, Any]:
-        train, test = (np.bincount(split.targets, minlength=len(self.labels)) for split in (self.train, self.test))
+        """In `per_class`, a dataset of masks counts pixels."""
+        train, test = self._class_sizes(self.train), self._class_sizes(self.test)
         manifests = [source.manifest for source in self.sources]
         skipped = [entry.model_dump() for manifest in manifests for entry in manifest.skipped]
         counts = {"train": len(self.train), "test": len(self.test)}
+        is_classes = self.target == "class"
         warnings = [
-            *findings.about_classes(self.labels, train, test),
-            *findings.about_images(self.manifest.findings, self.images["traits"], len(skipped)),
+            *(findings.about_classes(self.labels, train, test) if is_classes else self._about_pixels(train, test)),
+            *findings.about_images(self.manifest.findings, self.images["traits"] * is_classes, len(skipped)),
             *self.manifest.warnings,
             *(warning for manifest in manifests for warning in manifest.warnings),
         ]
+        if is_classes and all(any(map(kind.fullmatch, self.labels)) for kind in (IMAGE_FOLDER, MASK_FOLDER)):
+            warnings.append("Folders of images and of masks were taken as classes, since their files do not pair.")
         if len(self.validation):
             counts["validation"] = len(self.validation)
             warnings.append(f"The validation side ({len(self.validation):,}) is neither trained nor tested on.")
         return {
             "dataset": self.id,
+            "target": self.target,
             "labels": list(self.labels),
             "counts": counts,
             "skipped": skipped,
@@ -158,3 +223,25 @@ class Dataset:
                 for source in self.sources
             ],
         }
+
+    def _class_sizes(self, split: Split) -> Array:
+        if self.target == "class":
+            return np.bincount(split.targets, minlength=len(self.labels))
+        return split.pixel_counts() if split.has_masks else np.empty(0, int)
+
+    def _about_pixels(self, train: Array, test: Array) -> Iterator[str]:
+        if self.target == "mask":
+            for source in self.sources:
+                yield from self.all.legend.doubts(source)
+        if len(self.labels) == 1:
+            yield f"The masks have only one class, {self.labels[0]!r}. There is nothing to tell it from."
+        if not len(self.test):
+            yield "There are no test images, so a model cannot be scored."
+        for side, split, counts in (("training", self.train, train), ("test", self.test, test)):
+            if len(split) and (absent := [self.labels[label] for label in np.flatnonzero(counts == 0).tolist()]):
+                yield f"No {side} mask has a pixel of {some(absent)}."
+        traits = self.images["traits"]
+        if len(np.unique(traits & Trait.DEEP.value)) > 1:
+            yield "Some images have 8 bits and some have more. Their values are not brought to one range."
+        if (traits & Trait.TRANSPARENT.value).any():
+            yield "Transparent images were laid over white. To keep a fourth band, save them as TIFF."

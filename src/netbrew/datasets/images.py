@@ -1,6 +1,7 @@
 """The one decoder and resizer, for training, prediction and the API."""
 
 import io
+import logging
 import re
 from contextlib import suppress
 from functools import cache
@@ -31,6 +32,8 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
+logging.getLogger("PIL").addHandler(logging.NullHandler())  # or it prints a line for each TIFF of many bands
+
 
 class NotAnImage(DataError):
     """The bytes do not even begin as an image does."""
@@ -51,9 +54,15 @@ class Decoded(NamedTuple):
 def load_image(data: bytes, image_format: "ImageFormat", file: str) -> Array:
     """An image file as (height, width, channels) uint8 pixels, RGB or grey."""
     try:
-        return read_pixels(data, image_format, _max_pixels())
+        return read_pixels(data, image_format, pixel_limit())
     except DataError as error:
         raise DataError(error.cause, Origin(file)) from error
+
+
+def size_of(data: bytes) -> tuple[int, int]:
+    """Height and width, from the header alone."""
+    image = open_image(data, None)
+    return image.height, image.width
 
 
 def read_pixels(data: bytes, image_format: "ImageFormat", max_pixels: int | None = None) -> Array:
@@ -79,7 +88,7 @@ def decode(data: bytes, max_pixels: int | None = None, draft: int | None = None)
     """The image as a viewer shows it. With `draft`, a JPEG is read whole but may come out as small as that."""
     if (pixels := _decode_plain_png(data, max_pixels)) is not None:
         return Decoded(pixels, (pixels.shape[0], pixels.shape[1]), 0)
-    image: Image.Image = _open(data, max_pixels)
+    image: Image.Image = open_image(data, max_pixels)
     width, height = image.size
     try:
         if draft:
@@ -110,7 +119,7 @@ def _decode_plain_png(data: bytes, max_pixels: int | None) -> Array | None:
     return pixels if pixels is None or pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
 
-def _open(data: bytes, max_pixels: int | None) -> Image.Image:
+def open_image(data: bytes, max_pixels: int | None) -> Image.Image:
     if not data:
         raise NotAnImage("the file is empty")
     try:
@@ -176,7 +185,7 @@ def _from_deep(values: Array, transparent: int | None) -> tuple[Array, int]:
 
 
 def _decode_as_caffe(data: bytes, channels: int, max_pixels: int | None) -> Array:
-    _open(data, max_pixels)
+    open_image(data, max_pixels)
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE if channels == 1 else cv2.IMREAD_COLOR)
     if pixels is None:
         # Pillow either says what is wrong with the file, or reads a kind that Caffe has no rule for.
@@ -185,7 +194,7 @@ def _decode_as_caffe(data: bytes, channels: int, max_pixels: int | None) -> Arra
 
 
 @cache
-def _max_pixels() -> int:
+def pixel_limit() -> int:
     from netbrew.datasets.settings import ingest_settings  # not at the top: decoding processes start without Pydantic
 
     return ingest_settings().max_pixels

@@ -13,25 +13,32 @@ from typing import IO
 import numpy as np
 
 from netbrew.datasets import stored
-from netbrew.datasets.labelling import Labelling, some
+from netbrew.datasets.labelling import Labelling, Masks, some
 from netbrew.datasets.labels import natural_order
 from netbrew.datasets.layouts import choose_layout
 from netbrew.datasets.locations import Location
-from netbrew.datasets.records import Array
+from netbrew.datasets.records import AREA, MASK, Array
 from netbrew.datasets.settings import ingest_settings
 from netbrew.datasets.spool import Spool
 from netbrew.errors import InputError, NetbrewError
-from netbrew.schemas.dataset import VERSION, Skipped, SourceManifest
+from netbrew.schemas.dataset import NEWEST_VERSION, PIXELS_VERSION, VERSION, Skipped, SourceManifest, Target
 from netbrew.storage.blobs import BlobStore
 
 
 def ingest_source(
-    store: BlobStore, location: str, *, progress: Callable[[int], None] | None = None, group_by: str | None = None
+    store: BlobStore,
+    location: str,
+    *,
+    progress: Callable[[int], None] | None = None,
+    group_by: str | None = None,
+    nodata: int | None = None,
+    target: Target | None = None,
 ) -> str:
     """Check every image, store them all, and return the source's id. Nothing is stored until all has been read.
 
     `progress` is told how many files have been read so far. `group_by` is a regular expression: files in whose names
-    it finds the same text stay on one side of a split.
+    it finds the same text stay on one side of a split. `nodata` is the value in masks that is no class. If `target`
+    is `image`, image files need no labels and are their own targets; any other is told by what the source holds.
     """
     try:
         re.compile(group_by or "")
@@ -45,7 +52,7 @@ def ingest_source(
         return tempfile.TemporaryFile(dir=store.cache.folder)
 
     def receipt(fingerprint: str) -> str:
-        reading = json.dumps([VERSION, fingerprint, group_by, settings.name_encoding])
+        reading = json.dumps([NEWEST_VERSION, fingerprint, group_by, settings.name_encoding, nodata, target == "image"])
         return f"sources/receipts/{hashlib.sha256(reading.encode()).hexdigest()}"
 
     place = Location(location, settings, scratch)
@@ -58,7 +65,8 @@ def ingest_source(
                 with closing(Spool(content.gate, scratch, progress)) as spool:
                     with content.members() as members:
                         spool.add_members(members)
-                    id = _publish(store, spool, choose_layout(spool), group_by)
+                    labelling = choose_layout(spool, nodata, unlabelled=target == "image")
+                    id = _publish(store, spool, labelling, group_by)
                 store.put(receipt(content.fingerprint), id.encode())
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -81,7 +89,7 @@ def _publish(store: BlobStore, spool: Spool, labelling: Labelling, group_by: str
     skipped = _skipped(spool, labelling)
     sound = [place for place, entry in enumerate(labelling.entries) if entry not in spool.faults]
     present = {labelling.labels[place] for place in sound}
-    classes = labelling.classes or natural_order(present)
+    classes = natural_order(present) if labelling.classes is None else labelling.classes
     _check_classes(spool, classes)
     warnings = labelling.warnings.copy()
     if lost := natural_order(set(labelling.labels) - present):
@@ -97,7 +105,8 @@ def _publish(store: BlobStore, spool: Spool, labelling: Labelling, group_by: str
     entries = np.array(labelling.entries)[sound]
     indices = {name: index for index, name in enumerate(classes)}
     images = spool.rows[entries]
-    images["label"] = [indices[labelling.labels[place]] for place in sound]
+    if labelling.target == "class":
+        images["label"] = [indices[labelling.labels[place]] for place in sound]
     images["side"] = np.array(labelling.sides, np.uint8)[sound]
     if not labelling.ordered:
         # By hash, so that the archive's own order leaves no trace, and any stretch of a shard is well mixed.
@@ -107,12 +116,20 @@ def _publish(store: BlobStore, spool: Spool, labelling: Labelling, group_by: str
 
     shards = _save_shards(store, spool, entries, images)
     arrays = {
-        "images": stored.save_array(store, SourceManifest, images),
-        "paths": stored.save_array(store, SourceManifest, stored.pack_names(spool.names[entry] for entry in entries)),
-        "sketches": stored.save_array(store, SourceManifest, spool.sketches[entries]),
+        "images": images,
+        "paths": stored.pack_names(spool.names[entry] for entry in entries),
+        "sketches": spool.sketches[entries],
     }
+    if labelling.masks:
+        arrays |= _mask_arrays(spool, labelling.masks, entries.tolist())
+        mask_entries = np.array([labelling.masks.entries[entry] for entry in entries.tolist()])
+        mask_shards = _save_shards(store, spool, mask_entries, arrays["masks"])
+        arrays["masks"]["shard"] += len(shards)
+        shards += mask_shards
     name = str(spool.gate.origin.file).rstrip("/").rpartition("/")[2]
     manifest = SourceManifest(
+        version=VERSION if labelling.target == "class" else PIXELS_VERSION,
+        target=labelling.target,
         name=name.encode("utf-8", "surrogateescape").decode("utf-8", "replace"),
         layout=labelling.layout,
         classes=classes,
@@ -120,11 +137,23 @@ def _publish(store: BlobStore, spool: Spool, labelling: Labelling, group_by: str
         ordered=labelling.ordered,
         group_by=group_by,
         shards=shards,
-        arrays=arrays,
+        arrays={key: stored.save_array(store, SourceManifest, array) for key, array in arrays.items()},
         skipped=skipped,
         warnings=tuple(warnings),
     )
     return stored.save_manifest(store, manifest)
+
+
+def _mask_arrays(spool: Spool, masks: Masks, entries: list[int]) -> dict[str, Array]:
+    found = [masks.found[entry] for entry in entries]
+    rows = np.zeros(len(entries), MASK)
+    rows["digest"] = [each.mask_digest for each in found]
+    rows["size"] = [spool.extent(masks.entries[entry]).size for entry in entries]
+    areas = np.zeros(sum(len(each.values) for each in found), AREA)
+    areas["row"] = np.repeat(np.arange(len(found)), [len(each.values) for each in found])
+    areas["value"] = np.concatenate([each.values for each in found])
+    areas["pixels"] = np.concatenate([each.areas for each in found])
+    return {"masks": rows, "areas": areas, "values": masks.values}
 
 
 def _skipped(spool: Spool, labelling: Labelling) -> tuple[Skipped, ...]:

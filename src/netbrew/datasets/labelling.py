@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from netbrew.datasets.records import Side
-from netbrew.schemas.dataset import Skipped
+from netbrew.datasets.pairs import Found
+from netbrew.datasets.records import Array, Side
+from netbrew.schemas.dataset import Skipped, Target
 
 _SIDE_WORDS = {
     Side.TRAIN: "train|training|trn",
@@ -16,6 +18,14 @@ _SIDE_NAMES = {
     side: re.compile(rf"(?<![a-z])(?:{words})(?:set|data|images|list|db)?(?![a-z])", re.IGNORECASE)
     for side, words in _SIDE_WORDS.items()
 }
+
+
+class Masks(NamedTuple):
+    entries: dict[int, int]
+    """By the entry of its image, as is `found`."""
+    found: dict[int, Found]
+    values: Array
+    """The `VALUE` of each class."""
 
 
 @dataclass
@@ -35,6 +45,9 @@ class Labelling:
     consulted: set[int] = field(default_factory=set)
     """The entries that are lists or label files."""
     warnings: list[str] = field(default_factory=list)
+    target: Target = "class"
+    """Unless it is `class`, every image's label is empty."""
+    masks: Masks | None = None
 
     def add(self, entry: int, label: str, side: Side) -> None:
         self.entries.append(entry)

@@ -1,25 +1,30 @@
-"""Tell how a source gives its labels: databases come first, then lists, then folders."""
+"""Tell how a source gives its labels: databases come first, then masks, then lists, then folders."""
 
 from netbrew.datasets.databases import label_by_datum
 from netbrew.datasets.folders import are_sides, label_by_folder
 from netbrew.datasets.labelling import Labelling, some
 from netbrew.datasets.lists import check_no_list_was_meant, label_by_list, unused_splits
+from netbrew.datasets.masked import label_by_mask, without_labels
 from netbrew.datasets.records import Side
 from netbrew.datasets.spool import Spool
 
 
-def choose_layout(spool: Spool) -> Labelling:
-    labelling = label_by_datum(spool) or _label_files(spool)
+def choose_layout(spool: Spool, nodata: int | None, *, unlabelled: bool) -> Labelling:
+    labelling = label_by_datum(spool) or _label_files(spool, nodata, unlabelled)
     if len(set(labelling.sides)) == 1:  # a lone `test` is no split
         labelling.sides = [Side.OPEN] * len(labelling.sides)
     return labelling
 
 
-def _label_files(spool: Spool) -> Labelling:
+def _label_files(spool: Spool, nodata: int | None, unlabelled: bool) -> Labelling:
     images = [(entry, name) for entry, name in enumerate(spool.names) if entry not in spool.others]
     if not images:
         example = f"; it holds files such as {min(spool.names)}" if spool.names else ""
         raise spool.gate.refusal(f"there are no images in it{example}")
+    if unlabelled:
+        return without_labels(spool, images)
+    if by_mask := label_by_mask(spool, images, nodata):
+        return by_mask
     by_folder = label_by_folder(images)
     folders = set(by_folder.labels)
     has_class_folders = len(folders) > 1 and not are_sides(folders)

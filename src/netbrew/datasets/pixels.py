@@ -12,20 +12,21 @@ from pathlib import Path
 
 import numpy as np
 
+from netbrew.cores import usable_cores
 from netbrew.datasets import samples
-from netbrew.datasets.records import Array, Encoding
+from netbrew.datasets.records import Array, Encoding, Trait
 from netbrew.datasets.stored import Source, positions_by_value
-from netbrew.datasets.workers import map_on_all_cores, usable_cores
+from netbrew.datasets.workers import map_on_all_cores
 from netbrew.errors import DataError, NetbrewError
 from netbrew.schemas.preprocessing import ImageFormat
 
-_CACHE_SHARE = 0.75  # the rest is for the other side, and for the arrays that describe both
+CACHE_SHARE = 0.75  # the rest is for the other side, and for the arrays that describe both
 _BATCH_IMAGES, _BATCH_BYTES = 512, 4 * 2**20
 _CHEAPER_THAN_A_REQUEST = 64 * 2**10
 
 
 class ShardReader:
-    """The stored bytes of a split's images."""
+    """The stored bytes of a split's images, or of its masks."""
 
     def __init__(self, sources: Sequence[Source], source_numbers: Array, images: Array) -> None:
         self.store, self.origin, self.images = sources[0].store, sources[0].origin, images
@@ -35,7 +36,11 @@ class ShardReader:
         self._shards = first_shards[source_numbers] + images["shard"]
 
     def read(self, indices: Array, *, whole_shards: bool = False) -> list[samples.Sample]:
-        """Fetch just these images' bytes or, with `whole_shards`, their shards into the cache."""
+        contents = self.contents(indices, whole_shards=whole_shards)
+        return list(zip(contents, self.images["encoding"][indices].tolist(), strict=True))
+
+    def contents(self, indices: Array, *, whole_shards: bool = False) -> list[bytes]:
+        """Fetch just these files' bytes or, with `whole_shards`, their shards into the cache."""
         images = self.images[indices]
         starts = images["offset"].astype(np.int64)
         ends = starts + images["size"]
@@ -51,7 +56,7 @@ class ShardReader:
                 raise NetbrewError(f"the stored blob {key} is cut off")
             for at, first, last in np.stack([run, starts[run] - start, ends[run] - start], axis=1).tolist():
                 contents[at] = data[first:last]
-        return list(zip(contents, images["encoding"].tolist(), strict=True))
+        return contents
 
     def batches(self, bytes_per_result: int = 0) -> Iterator[list[samples.Sample]]:
         """All the images in order, a few megabytes at a time."""
@@ -72,27 +77,35 @@ class ShardReader:
                 yield data
 
 
+def check_channels(reader: ShardReader, wanted: int) -> None:
+    for channels in np.unique(reader.images["channels"]).tolist():
+        if channels != wanted and {channels, wanted} != {1, 3}:
+            raise DataError(f"the net takes {wanted} channels, and the images have {channels}", reader.origin)
+
+
+def pixel_type(images: Array) -> type:
+    is_deep = (images["encoding"] == Encoding.RASTER) & (images["traits"] & Trait.DEEP.value != 0)
+    return np.float32 if (is_deep | (images["encoding"] == Encoding.FLOAT_DATUM)).any() else np.uint8
+
+
 class Pixels:
     """`pixels[indices]` is an (n, height, width, channels) array, RGB or grey."""
 
     def __init__(self, reader: ShardReader, image_format: ImageFormat) -> None:
         images, cache = reader.images, reader.store.cache
-        for channels in np.unique(images["channels"]).tolist():
-            if channels != image_format.channels and {channels, image_format.channels} != {1, 3}:
-                cause = f"the net takes {image_format.channels} channels, and the images have {channels}"
-                raise DataError(cause, reader.origin)
-        self.dtype: type = np.float32 if (images["encoding"] == Encoding.FLOAT_DATUM).any() else np.uint8
+        check_channels(reader, image_format.channels)
+        self.dtype = pixel_type(images)
         self.shape = (len(images), image_format.height, image_format.width, image_format.channels)
         self._reader = reader
         self._load = partial(samples.load, image_format=image_format, dtype=self.dtype)
         self._image_bytes = math.prod(self.shape[1:]) * np.dtype(self.dtype).itemsize
-        self._shards_fit = reader.stored_bytes <= cache.max_bytes * _CACHE_SHARE
+        self._shards_fit = reader.stored_bytes <= cache.max_bytes * CACHE_SHARE
         self._decoded: Array | None = None
-        if 0 < len(images) * self._image_bytes <= cache.max_bytes * _CACHE_SHARE:
+        if 0 < len(images) * self._image_bytes <= cache.max_bytes * CACHE_SHARE:
             content = hashlib.sha256(images["digest"].tobytes()).hexdigest()
             try:
                 path = cache.path(f"pixels {content} {image_format.model_dump_json()}", self._decode_all)
-            except _NoRoom:
+            except NoRoom:
                 return
             self._decoded = np.asarray(np.memmap(path, self.dtype, "r", shape=self.shape))
 
@@ -119,13 +132,13 @@ class Pixels:
         return self._load(self._reader.read(indices, whole_shards=self._shards_fit))
 
     def _decode_all(self, path: Path) -> None:
-        if shutil.disk_usage(path.parent).free * _CACHE_SHARE < len(self) * self._image_bytes:
-            raise _NoRoom
+        if shutil.disk_usage(path.parent).free * CACHE_SHARE < len(self) * self._image_bytes:
+            raise NoRoom
         batches = map_on_all_cores(self._load, self._reader.batches(self._image_bytes))
         with path.open("wb") as file, closing(batches):
             for batch in batches:
                 file.write(batch.data)
 
 
-class _NoRoom(Exception):
+class NoRoom(Exception):
     """The cache may hold the pixels, but its disk cannot."""

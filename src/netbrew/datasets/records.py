@@ -20,6 +20,7 @@ class Encoding(IntEnum):
     FILE = 0  # an image file, as it came
     DATUM = 1  # a Caffe Datum of bytes, without its label
     FLOAT_DATUM = 2
+    RASTER = 3  # an image file whose bands and values count exactly
 
 
 class Trait(IntFlag):
@@ -31,6 +32,7 @@ class Trait(IntFlag):
     DIM = 8  # 16 bits, of which no more than 12 are used
     CMYK = 16
     UNCOMMON = 32  # a format, or a PNG gamma, that decoders treat differently
+    TIFF = 64  # noted of rasters only
 
 
 SKETCH_SIDE = 12
@@ -54,6 +56,20 @@ IMAGE = np.dtype(
     ]
 )
 """An image in a source."""
+
+MASK = np.dtype([("digest", "S16"), ("size", "<u4"), ("offset", "<u8"), ("shard", "<u4")])
+"""Where an image's mask file is stored."""
+
+VALUE = np.dtype([("value", "<i4"), ("sure", "?")])
+"""The mask value of one of a source's classes. A 255 that is not `sure` may be no data: the dataset decides."""
+
+AREA = np.dtype([("row", "<u4"), ("value", "<i4"), ("pixels", "<u4")])
+"""How many pixels of an image's mask have a value."""
+
+NO_DATA = -1
+USUAL_NODATA = 255
+COLOUR = 1 << 24
+"""Added to 0xRRGGBB, it makes the value of a mask's pixel that is not grey."""
 
 SAMPLE = np.dtype(
     [

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import cv2
 import numpy as np
 
-from netbrew.datasets import images
+from netbrew.datasets import images, rasters
 from netbrew.datasets.records import IMAGE, SKETCH, SKETCH_SIDE, Array, Encoding
 from netbrew.errors import DataError
 
@@ -42,7 +42,7 @@ def examine(samples: Sequence[Sample], max_pixels: int, keep_channels: bool) -> 
         digest = hashlib.sha256(data).digest()[:16]
         look = int.from_bytes(hashlib.sha256(b"%d %d " % size + pixels.tobytes()).digest()[:8])
         rows[index] = (digest, look, *size, channels, encoding, traits, len(data), 0, 0, 0, 0)
-        small = cv2.resize(viewable(pixels), (SKETCH_SIDE, SKETCH_SIDE), interpolation=cv2.INTER_AREA)
+        small = cv2.resize(viewable(pixels, encoding), (SKETCH_SIDE, SKETCH_SIDE), interpolation=cv2.INTER_AREA)
         smalls[index] = small if small.ndim == 3 else cv2.cvtColor(small, cv2.COLOR_GRAY2RGB)
     flat = smalls.reshape(len(samples), -1, 3)
     sketches["grey"] = cv2.cvtColor(flat, cv2.COLOR_RGB2GRAY)
@@ -57,17 +57,26 @@ def load(samples: Sequence[Sample], image_format: "ImageFormat", dtype: type) ->
         if encoding == Encoding.FILE:
             batch[index] = images.read_pixels(data, image_format)
         else:
-            batch[index] = images.conform(_datum_pixels(data), image_format)
+            batch[index] = images.conform(np.asarray(_decode(data, encoding).pixels, dtype), image_format)
     return batch
 
 
 def picture(sample: Sample) -> Array:
     """A sample at its own size, as 8-bit RGB or grey pixels."""
-    return viewable(_decode(*sample).pixels)
+    return viewable(_decode(*sample).pixels, sample[1])
 
 
-def viewable(pixels: Array) -> Array:
+def raster(sample: Sample) -> rasters.Raster:
+    """A sample at its own size, with all its bands."""
+    if sample[1] == Encoding.RASTER:
+        return rasters.read_raster(sample[0])
+    return rasters.Raster(np.atleast_3d(_decode(*sample).pixels))
+
+
+def viewable(pixels: Array, encoding: int) -> Array:
     """Floats are stretched to 8 bits, and channels that are not RGB are averaged."""
+    if encoding == Encoding.RASTER:
+        return rasters.shown(pixels)
     if pixels.ndim == 3 and pixels.shape[2] != 3:
         pixels = pixels.mean(axis=2).astype(pixels.dtype)
     if pixels.dtype != np.uint8:
@@ -78,6 +87,9 @@ def viewable(pixels: Array) -> Array:
 def _decode(data: bytes, encoding: int, max_pixels: int | None = None, draft: int | None = None) -> images.Decoded:
     if encoding == Encoding.FILE:
         return images.decode(data, max_pixels, draft)
+    if encoding == Encoding.RASTER:
+        values, traits, _ = rasters.read_raster(data, max_pixels)
+        return images.Decoded(values, (values.shape[0], values.shape[1]), traits)
     pixels = _datum_pixels(data)
     images.check_pixels(pixels.shape[0], pixels.shape[1], max_pixels)
     return images.Decoded(pixels, (pixels.shape[0], pixels.shape[1]), 0)

@@ -70,6 +70,9 @@ class Spool:
     def read(self, entry: int) -> bytes:
         return os.pread(self._file.fileno(), self._sizes[entry], self._offsets[entry])
 
+    def extent(self, entry: int) -> Extent:
+        return Extent(self._file, self._offsets[entry], self._sizes[entry])
+
     def origin_of(self, entry: int) -> Origin:
         return Origin(f"{str(self.gate.origin.file).rstrip('/')}/{self.names[entry]}")
 

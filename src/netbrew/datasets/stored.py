@@ -12,7 +12,7 @@ import numpy as np
 
 from netbrew.datasets.records import Array, Side
 from netbrew.errors import InputError, NetbrewError, Origin
-from netbrew.schemas.dataset import VERSION, DatasetManifest, SourceManifest
+from netbrew.schemas.dataset import NEWEST_VERSION, VERSION, DatasetManifest, SourceManifest
 from netbrew.storage.blobs import BlobStore
 
 Manifest = TypeVar("Manifest", SourceManifest, DatasetManifest)
@@ -43,9 +43,10 @@ def load_manifest(store: BlobStore, kind: type[Manifest], id: str) -> Manifest:
         record = json.loads(store.get(manifest_key(kind, id)))
     except FileNotFoundError:
         raise InputError(f"there is no {noun} {id}") from None
-    if record["version"] > VERSION:
+    if record["version"] > NEWEST_VERSION:
         raise NetbrewError(
-            f"the {noun} {id} is in format {record['version']}, and this release reads up to {VERSION}; upgrade netbrew"
+            f"the {noun} {id} is in format {record['version']}, and this release reads up to {NEWEST_VERSION}; "
+            "upgrade netbrew"
         )
     return kind.model_validate(record)
 
@@ -84,17 +85,20 @@ class Source:
         self.manifest = load_manifest(store, SourceManifest, id)
         self.origin = Origin(self.manifest.name)
 
+    def array(self, name: str) -> Array:
+        return load_array(self.store, self.manifest.arrays[name])
+
     @cached_property
     def images(self) -> Array:
-        return load_array(self.store, self.manifest.arrays["images"])
+        return self.array("images")
 
     @property
     def sketches(self) -> Array:
-        return load_array(self.store, self.manifest.arrays["sketches"])
+        return self.array("sketches")
 
     @cached_property
     def paths(self) -> list[str]:
-        return load_array(self.store, self.manifest.arrays["paths"]).tobytes().decode().split("\0")[:-1]
+        return self.array("paths").tobytes().decode().split("\0")[:-1]
 
     def held_out_rows(self) -> Array:
         """The rows to score a model on: the source's own test side, or else its validation side, or else all."""

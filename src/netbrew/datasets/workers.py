@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 
 import cv2
 
+from netbrew.cores import usable_cores
 from netbrew.errors import NetbrewError
 
 Job = TypeVar("Job")
@@ -25,10 +26,6 @@ Result = TypeVar("Result")
 
 WORTH_PROCESSES_AFTER = 0.1
 """Seconds of work. A job that is done by then never pays for starting them."""
-
-
-def usable_cores() -> int:
-    return cv2.getNumberOfCPUs()  # unlike os.cpu_count, it heeds affinity and a container's quota
 
 
 def map_on_all_cores(function: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:

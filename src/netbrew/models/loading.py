@@ -53,7 +53,8 @@ def read_folder(folder: Path) -> Model:
     except (ValueError, LookupError, TypeError):
         raise InputError("this is not a model.json as netbrew writes it", Origin(str(folder / CARD_FILE))) from None
     graph = load_graph(_checked(folder / GRAPH_FILE, card.graph))
-    if (outputs := next(iter(graph.outputs.values())).shape[1]) != len(card.labels):
+    outputs = next(iter(graph.outputs.values())).shape[-1]
+    if card.target != "image" and outputs != len(card.labels):
         raise InputError(f"there are {len(card.labels)} labels for {outputs} outputs", Origin(str(folder / CARD_FILE)))
     return Model(card, graph, load_weights(_checked(folder / WEIGHTS_FILE, card.weights)))
 

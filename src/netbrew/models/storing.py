@@ -10,6 +10,7 @@ import numpy as np
 from netbrew.graph import Graph, Weights
 from netbrew.graph.serial import dump_graph, dump_weights
 from netbrew.models.model import MEAN_IMAGE, Model
+from netbrew.schemas.dataset import Target
 from netbrew.schemas.models import Lineage, ModelCard
 from netbrew.schemas.preprocessing import Preprocessing
 from netbrew.storage.blobs import key_of, write_atomically
@@ -31,17 +32,21 @@ def store_model(
     preprocessing: Preprocessing,
     mean_image: np.ndarray | None,
     lineage: Lineage,
+    *,
+    target: Target = "class",
+    mask_values: Sequence[int] = (),
 ) -> str:
     """Returns the key of its card."""
     arrays = weights if mean_image is None else weights | {MEAN_IMAGE: mean_image}
     card = ModelCard(
         labels=tuple(labels),
+        target=target,
         preprocessing=preprocessing,
         lineage=lineage,
         graph=workspace.store.add("graphs", dump_graph(graph)),
         weights=workspace.store.add("weights", dump_weights(arrays)),
     )
-    return workspace.save("cards", card)
+    return workspace.save("cards", card.model_copy(update={"mask_values": tuple(mask_values)}) if mask_values else card)
 
 
 def write_folder(model: Model, folder: Path) -> list[Path]:

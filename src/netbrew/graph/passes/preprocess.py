@@ -6,9 +6,10 @@ from netbrew.errors import Origin, SpecError
 from netbrew.graph import ops
 from netbrew.graph.builder import GraphBuilder
 from netbrew.graph.distributions import Fixed
-from netbrew.graph.model import Array, Graph, Parameter, Weights
+from netbrew.graph.model import Array, Graph, Parameter, Value, Weights
+from netbrew.graph.passes.answering import RECONSTRUCTION
 from netbrew.graph.passes.pruning import copy_into
-from netbrew.graph.types import BATCH, TensorType, agree, show
+from netbrew.graph.types import BATCH, TensorType, agree, known, show
 from netbrew.schemas.preprocessing import Preprocessing
 
 INPUT = "image"
@@ -61,4 +62,30 @@ def with_preprocessing(
 
     copies = copy_into(builder, classifier_graph, {name: x})
     builder.outputs = {output: copies[value] for output, value in classifier_graph.outputs.items()}
+    if RECONSTRUCTION in builder.outputs:
+        pixels = _as_pixels(builder, builder.outputs[RECONSTRUCTION], preprocessing)
+        builder.outputs[RECONSTRUCTION] = builder.tensors[RECONSTRUCTION] = pixels
     return builder.build(), constants
+
+
+def _as_pixels(builder: GraphBuilder, x: Value, preprocessing: Preprocessing) -> Value:
+    """Undo the preprocessing, on an image that has its channels last."""
+    channels = preprocessing.image.channels
+
+    def add(op: ops.Op, *inputs: Value) -> Value:
+        return builder.add(op, *inputs, origin=_ORIGIN)
+
+    if preprocessing.deviation:
+        x = add(ops.Scale(3), x, add(ops.Constant(preprocessing.deviation, (channels,))))
+    if preprocessing.scale != 1:
+        x = add(ops.Affine(scale=1 / preprocessing.scale), x)
+    if any(preprocessing.mean):
+        x = add(ops.Shift(3), x, add(ops.Constant(preprocessing.mean, (channels,))))
+    if preprocessing.mean_image:
+        mean = add(ops.Affine(scale=-1), add(ops.Transpose((1, 2, 0)), builder.parameters[_NEGATED_MEAN]))
+        for axis in (0, 1):
+            size = known(x.shape[axis + 1])
+            start = (known(mean.shape[axis]) - size) // 2
+            mean = add(ops.Slice(axis, start, start + size), mean)
+        x = add(ops.Shift(1), x, mean)
+    return add(ops.Reverse(3), x) if preprocessing.channel_order == "bgr" and channels == 3 else x

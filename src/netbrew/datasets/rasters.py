@@ -1,0 +1,190 @@
+"""Images at their own size with the values that their files hold, and masks. TIFFs may have any number of bands."""
+
+import io
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+import cv2
+import numpy as np
+
+from netbrew.datasets import images
+from netbrew.datasets.records import COLOUR, NO_DATA, Array, Trait
+from netbrew.errors import DataError
+
+if TYPE_CHECKING:
+    from tifffile import TiffPage
+
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_PNG_START, _PNG_DEPTH = b"\x89PNG", slice(24, 25)
+_MIN_IS_WHITE, _PALETTE, _CMYK = 0, 3, 5
+_GDAL_NODATA = 42113
+_VALUES_A_PIXEL = 4  # how many values NETBREW_MAX_PIXELS allows for each pixel that it counts
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # what matters of its complaints is raised too
+
+
+class Raster(NamedTuple):
+    values: Array
+    """(height, width, bands), of the file's own type."""
+    traits: int = 0
+    blank: Array | None = None
+    """Marks the pixels that the file says hold no data. Their values are 0."""
+
+
+def read_raster(data: bytes, max_pixels: int | None = None) -> Raster:
+    if data.startswith(_TIFF_STARTS):
+        tiff = _read_tiff(data, max_pixels)
+        if tiff.photometric in (_PALETTE, _CMYK) or tiff.values.dtype == bool:
+            return _as_shown(data, max_pixels, Trait.TIFF)
+        deep = 0 if tiff.values.dtype == np.uint8 else Trait.DEEP
+        values, blank = _without_blanks(tiff.values, tiff.nodata)
+        return Raster(values, Trait.TIFF | deep, blank)
+    if data.startswith(_PNG_START) and data[_PNG_DEPTH] == b"\x10":
+        return Raster(_deep_png(data, max_pixels), Trait.DEEP)
+    return _as_shown(data, max_pixels)
+
+
+def read_mask(data: bytes, max_pixels: int | None = None) -> Array:
+    """(height, width) int32 values: a palette's indices, grey levels, `COLOUR` + 0xRRGGBB, and `NO_DATA`."""
+    nodata = None
+    if data.startswith(_TIFF_STARTS):
+        values, _, nodata = _read_tiff(data, max_pixels)
+    else:
+        image = images.open_image(data, max_pixels)
+        if image.format == "JPEG":
+            raise DataError("a JPEG blurs the borders between classes; save the masks as PNG or TIFF")
+        with _decoding():
+            values = np.atleast_3d(np.asarray(image))
+        if image.mode in ("RGB", "RGBA") and data.startswith(_PNG_START) and data[_PNG_DEPTH] == b"\x10":
+            values = _deep_png(data, max_pixels)
+    blank = ~np.isfinite(values) | (values < 0) | (values == nodata)
+    values = np.where(blank, 0, values.astype(np.uint8) if values.dtype == bool else values)
+    if values.max() >= COLOUR or (values.dtype.kind == "f" and (values % 1).any()):
+        raise DataError(f"a mask holds a whole number below {COLOUR:,} for each pixel, and this has other values")
+    return np.where(blank.all(axis=2), NO_DATA, _one_band(values))
+
+
+def with_channels(values: Array, channels: int) -> Array:
+    """Grey and colour stand in for each other. No other bands do."""
+    present = values.shape[2]
+    if present == channels:
+        return values
+    if {present, channels} != {1, 3}:
+        raise DataError(f"the net takes {channels} channels, and the image has {present}")
+    values = values if values.dtype == np.uint8 else values.astype(np.float32)
+    return np.atleast_3d(cv2.cvtColor(values, cv2.COLOR_RGB2GRAY if channels == 1 else cv2.COLOR_GRAY2RGB))
+
+
+def shown(values: Array, like: Array | None = None) -> Array:
+    """8-bit RGB to look at: the first three bands, or the first. Deeper ones are stretched, as `like` would be."""
+    like = values if like is None else like
+    bands = [0, 1, 2] if values.shape[2] >= 3 else [0, 0, 0]
+    if like.dtype == np.uint8:
+        return np.asarray(np.clip(values[..., bands], 0, 255).astype(np.uint8))
+    step = max(1, max(like.shape[:2]) // 256)
+    low, high = np.percentile(like[::step, ::step, bands].astype(np.float64), (0.5, 99.5)).tolist()
+    stretched = (values[..., bands].astype(np.float32) - low) * (255 / ((high - low) or 1))
+    return np.asarray(np.clip(stretched, 0, 255).astype(np.uint8))
+
+
+def window(values: Array, top: int, left: int, height: int, width: int) -> Array:
+    """A part of an image, which goes on past its edges as in a mirror."""
+    if top >= 0 and left >= 0 and top + height <= values.shape[0] and left + width <= values.shape[1]:
+        return values[top : top + height, left : left + width]
+    return np.asarray(values[np.ix_(_mirrored(top, height, values.shape[0]), _mirrored(left, width, values.shape[1]))])
+
+
+def _mirrored(start: int, count: int, size: int) -> Array:
+    period = max(1, 2 * (size - 1))
+    places = np.arange(start, start + count) % period
+    return np.asarray(np.minimum(places, period - places))
+
+
+class _Tiff(NamedTuple):
+    values: Array
+    photometric: int
+    nodata: float | None
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:  # decoders raise a dozen kinds
+        raise DataError(f"the image is damaged or cut off ({error})") from error
+
+
+def _read_tiff(data: bytes, max_pixels: int | None) -> _Tiff:
+    """Bands may be interleaved, planes or pages. Smaller copies of the image, as GDAL adds them, are passed over."""
+    from tifffile import TiffFile  # not at the top: most data has no TIFFs
+
+    with _decoding(), TiffFile(io.BytesIO(data)) as file:
+        series = file.series[0]
+        page, shape = series.keyframe, series.shape
+        rows, columns = series.axes.index("Y"), series.axes.index("X")
+        if _is_sliced_by_rows(page, shape, series.axes):
+            rows, columns = 0, 1
+        height, width = shape[rows], shape[columns]
+        images.check_pixels(height, width, max_pixels)
+        if max_pixels and math.prod(shape) > _VALUES_A_PIXEL * max_pixels:
+            limit = _VALUES_A_PIXEL * max_pixels
+            raise images.TooManyPixels(f"its bands have more than the {limit:,} values that NETBREW_MAX_PIXELS allows")
+        values = np.moveaxis(series.asarray(maxworkers=1), (rows, columns), (0, 1)).reshape(height, width, -1)
+        if values.dtype.kind not in "buif":
+            raise DataError(f"its values are of the type {values.dtype}, and only real numbers are read")
+        if values.dtype == bool and page.photometric == _MIN_IS_WHITE and not file.is_shaped:
+            values = ~values
+        tag = page.tags.valueof(_GDAL_NODATA)
+        return _Tiff(values, page.photometric, float(tag.replace(",", ".")) if tag else None)
+
+
+def _is_sliced_by_rows(page: "TiffPage", shape: tuple[int, ...], axes: str) -> bool:
+    """Unless told otherwise, tifffile writes an array of (height, width, 5) as one narrow page for each row."""
+    return axes == "QYX" and page.samplesperpixel == 1 and shape[2] < min(shape[:2])
+
+
+def _without_blanks(values: Array, nodata: float | None) -> tuple[Array, Array | None]:
+    if nodata is None and values.dtype.kind != "f":
+        return values, None
+    with np.errstate(over="ignore"):
+        missing = ~np.isfinite(values) | (values == nodata)
+    if not missing.any():
+        return values, None
+    blank = missing.all(axis=2)
+    # Among unsigned numbers, one band at the no-data value is only a dark or a bright one.
+    return np.where(blank[..., None] if values.dtype.kind == "u" else missing, 0, values), blank
+
+
+def _as_shown(data: bytes, max_pixels: int | None, traits: int = 0) -> Raster:
+    decoded = images.decode(data, max_pixels)
+    return Raster(np.atleast_3d(decoded.pixels), (decoded.traits & ~Trait.DEEP) | traits)
+
+
+def _deep_png(data: bytes, max_pixels: int | None) -> Array:
+    """Pillow keeps only the high byte of 16-bit colour."""
+    from imagecodecs import png_decode
+
+    images.open_image(data, max_pixels)
+    with _decoding():
+        values = np.atleast_3d(png_decode(data))
+    return values[..., : 3 if values.shape[2] >= 3 else 1]
+
+
+def _one_band(values: Array) -> Array:
+    bands = values.shape[2]
+    if bands in (2, 4) and values.dtype == np.uint8:  # the last is alpha
+        values, alpha = values[..., :-1], values[..., -1]
+        if alpha.min() != alpha.max() and (values == values[0, 0]).all():
+            raise DataError("the mask is drawn in its alpha band alone; save it as one band of class numbers")
+    first = values[..., 0].astype(np.int32)
+    is_grey = (values == values[..., :1]).all(axis=2)
+    if is_grey.all():
+        return first
+    if values.shape[2] != 3 or values.dtype != np.uint8:
+        raise DataError(f"the mask has {bands} bands; save it as one band of class numbers, or as 8-bit colours")
+    return np.where(is_grey, first, COLOUR | first << 16 | values[..., 1].astype(np.int32) << 8 | values[..., 2])
