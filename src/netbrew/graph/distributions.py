@@ -42,4 +42,21 @@ class Bilinear:
     kind: Literal["bilinear"] = "bilinear"
 
 
-Initializer: TypeAlias = Fixed | Uniform | Normal | UnitSum | Bilinear
+@dataclass(frozen=True)
+class TruncatedNormal:
+    """Normal, but a value that is more than two deviations from the mean is drawn again."""
+
+    mean: float
+    deviation: float
+    kind: Literal["truncated_normal"] = "truncated_normal"
+
+
+@dataclass(frozen=True)
+class Orthogonal:
+    """A random orthogonal matrix, whose columns are the last axis, times `gain`."""
+
+    gain: float = 1.0
+    kind: Literal["orthogonal"] = "orthogonal"
+
+
+Initializer: TypeAlias = Fixed | Uniform | Normal | TruncatedNormal | Orthogonal | UnitSum | Bilinear

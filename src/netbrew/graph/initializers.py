@@ -1,11 +1,11 @@
 """Draw a graph's first weights."""
 
 import hashlib
-from math import ceil
+from math import ceil, prod
 
 import numpy as np
 
-from netbrew.graph.distributions import Bilinear, Fixed, Normal, Uniform, UnitSum
+from netbrew.graph.distributions import Bilinear, Fixed, Normal, Orthogonal, TruncatedNormal, Uniform, UnitSum
 from netbrew.graph.model import Array, Graph, Parameter, Weights
 
 
@@ -28,6 +28,16 @@ def initial_value(parameter: Parameter, seed: int) -> Array:
             values = mean + deviation * random.standard_normal(shape, np.float32)
             if density < 1:
                 values *= random.random(shape, np.float32) < density
+        case TruncatedNormal(mean, deviation):
+            values = random.standard_normal(shape, np.float32)
+            while (far := np.abs(values) > 2).any():
+                values[far] = random.standard_normal(np.count_nonzero(far), np.float32)
+            values = mean + deviation * values
+        case Orthogonal(gain):
+            rows, columns = prod(shape[:-1]), shape[-1]
+            q, r = np.linalg.qr(random.standard_normal((max(rows, columns), min(rows, columns))))
+            q *= gain * np.sign(np.diag(r))
+            values = (q if rows >= columns else q.T).reshape(shape)
         case UnitSum():
             values = 1 - random.random(shape, np.float32)
             values /= np.sum(values, axis=tuple(range(1, len(shape))), keepdims=True)

@@ -1,7 +1,7 @@
 """Walk a graph and emit `keras.ops` for it, on real tensors or on symbolic ones."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -88,6 +88,12 @@ class Emitter(ABC):
     def random(self, op: ops.Random, node: Node) -> Tensor: ...
 
     @abstractmethod
+    def noise(self, node: Node, like: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def keras_layer(self, op: ops.KerasLayer, node: Node, inputs: list[Tensor]) -> list[Tensor]: ...
+
+    @abstractmethod
     def dropout(self, op: ops.Dropout, node: Node, x: Tensor) -> Tensor: ...
 
     @abstractmethod
@@ -124,6 +130,18 @@ class Emitter(ABC):
         operands = [self.get(operand) for operand in scale.inputs[1:]] if scale else []
         y = (x - mean) * (factor * operands[0] if operands else factor)
         return y + operands[1] if len(operands) > 1 else y
+
+    def stock_layer(
+        self,
+        kind: Callable[..., Any],
+        node: Node,
+        values: Sequence[Value],
+        arrange: Callable[[Array], Array],
+        shape: Any,
+        **settings: Any,
+    ) -> Any:
+        """A built Keras layer that holds these values, each through `arrange`; None if no layer can."""
+        return None
 
     def take(self, table: Tensor, indices: Tensor) -> Tensor:
         return K.take(table, indices, axis=0)

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from math import prod
@@ -12,13 +12,17 @@ import keras
 import numpy as np
 from keras import ops as K
 
-from netbrew.backends.keras import rules  # noqa: F401  fills the table
+from netbrew.backends.keras import rules, stock  # noqa: F401  rules fills the table
 from netbrew.backends.keras.emitter import Emitter, Sliding, Tensor, by_group, is_depthwise
 from netbrew.backends.keras.orders import Order, kernel_order, source_order
+from netbrew.backends.keras.rules.shaping import cut
 from netbrew.backends.keras.variables import array_of
 from netbrew.errors import SpecError
 from netbrew.graph import Array, Graph, Node, Parameter, Value, Weights, ops
 from netbrew.graph.passes import prune
+from netbrew.graph.types import known
+
+_NO_NOISE = "Keras has no stock layer that draws random numbers outside training"
 
 
 def to_keras(graph: Graph, weights: Weights) -> keras.Model:
@@ -99,19 +103,33 @@ class _KerasEmitter(Emitter):
         return K.reshape(tensor, parameter.shape), source_order(parameter.rank)
 
     def random(self, op: ops.Random, node: Node) -> Tensor:
-        raise SpecError("Keras has no stock layer that draws random numbers outside training", node.origin)
+        raise SpecError(_NO_NOISE, node.origin)
+
+    def noise(self, node: Node, like: Tensor) -> Tensor:
+        raise SpecError(_NO_NOISE, node.origin)
+
+    def keras_layer(self, op: ops.KerasLayer, node: Node, inputs: list[Tensor]) -> list[Tensor]:
+        weights = node.inputs[len(inputs) :]
+        key = (op.kind, op.arguments, weights or node)
+        if key not in self._layers:
+            self._layers[key] = stock.make(op, node.origin, **self._options(node.origin.name, [*node.inputs]))
+        outputs = stock.call(self._layers[key], inputs)
+        self._layers[key].set_weights([self._array(value) for value in weights])
+        return outputs
 
     def dropout(self, op: ops.Dropout, node: Node, x: Tensor) -> Tensor:
+        if node.inputs[1:]:
+            raise SpecError("Keras has no stock layer for dropout whose rate changes", node.origin)
         return keras.layers.Dropout(op.rate, name=self.name(node.origin.name), dtype=x.dtype)(x)
 
     def dense(self, node: Node, x: Tensor) -> Tensor:
-        if not _are_parameters(node):
+        if not self._are_stored(node):
             return self._with_bias(node, K.matmul(x, self.get(node.inputs[1], kernel_order(node))))
         kernel, *bias = self._arrays(node)
         return self._call(keras.layers.Dense, node, x, [kernel, *bias], units=kernel.shape[1], use_bias=bool(bias))
 
     def conv(self, op: ops.Conv, node: Node, x: Tensor, sliding: Sliding) -> Tensor:
-        if not _are_parameters(node):
+        if not self._are_stored(node):
 
             def convolve(x: Tensor, kernel: Tensor) -> Tensor:
                 return K.conv(x, kernel, sliding.strides, sliding.padding, "channels_last", sliding.dilation)
@@ -128,7 +146,7 @@ class _KerasEmitter(Emitter):
         return self._call(kind, node, x, [kernel, *bias], filters=kernel.shape[-1], groups=op.groups, **settings)
 
     def conv_transpose(self, op: ops.ConvTranspose, node: Node, x: Tensor, sliding: Sliding) -> Tensor:
-        if not _are_parameters(node):
+        if not self._are_stored(node):
             raise SpecError("a transposed convolution whose kernel is computed cannot be written to Keras", node.origin)
         kernel, *bias = self._arrays(node)
         # Keras's layer has no groups, and no dilation on a CPU: zeros in the kernel stand for both.
@@ -140,10 +158,14 @@ class _KerasEmitter(Emitter):
             full[(*taps, slice(group * outputs, (group + 1) * outputs), columns)] = kernel[..., columns]
         kind = getattr(keras.layers, f"Conv{len(op.window.kernel)}DTranspose")
         settings = _window_settings(op, sliding) | {"kernel_size": op.window.extent, "dilation_rate": 1}
-        return self._call(kind, node, x, [full, *bias], filters=full.shape[-2], use_bias=bool(bias), **settings)
+        y = self._call(kind, node, x, [full, *bias], filters=full.shape[-2], use_bias=bool(bias), **settings)
+        # Where a stride is longer than the kernel, the layer fills up the last one.
+        spare = [extent - stride for extent, stride in zip(op.window.extent, sliding.strides, strict=True)]
+        parts = {axis: slice(count) for axis, count in enumerate(spare, 1) if count < 0}
+        return cut(y, parts) if parts else y
 
     def normalize(self, op: ops.Normalize, node: Node, x: Tensor, scale: Node | None) -> Tensor:
-        if not _are_parameters(node):
+        if not self._are_stored(node):
             return super().normalize(op, node, x, scale)
         mean, variance, *counts = map(self._array, node.inputs[1:])
         share = (1 / counts[0] if counts[0] else 0) if counts else 1
@@ -156,6 +178,24 @@ class _KerasEmitter(Emitter):
         layer.set_weights([*map(self._array, learned), mean * share, variance * share])
         return y
 
+    def stock_layer(
+        self,
+        kind: Callable[..., Any],
+        node: Node,
+        values: Sequence[Value],
+        arrange: Callable[[Array], Array],
+        shape: Any,
+        **settings: Any,
+    ) -> Any:
+        if not all(map(self._source, values)):
+            return None
+        key = (kind, *values, *settings.items())
+        if key not in self._layers:
+            self._layers[key] = layer = kind(**settings, **self._options(node.origin.name, values))
+            layer.build(shape)
+            layer.set_weights([arrange(self._array(value)) for value in values])
+        return self._layers[key]
+
     def _call(self, kind: Callable[..., Any], node: Node, x: Tensor, arrays: list[Array], **settings: Any) -> Tensor:
         """Apply a layer with these weights. Nodes that share parameters and settings share the layer."""
         key = (kind, node.inputs[1:], kernel_order(node), tuple(settings.items()))
@@ -165,23 +205,33 @@ class _KerasEmitter(Emitter):
             layer.set_weights(arrays)
         return self._layers[key](x)
 
-    def _options(self, name: str | None, values: list[Value]) -> dict[str, Any]:
-        learns = any(isinstance(value, Parameter) and value.lr_mult and not value.is_state for value in values)
+    def _options(self, name: str | None, values: Sequence[Value]) -> dict[str, Any]:
+        learns = any(p and p.lr_mult and not p.is_state for p in map(self._source, values))
         return {"name": self.name(name), "dtype": values[0].type.dtype, "trainable": learns}
 
+    def _source(self, value: Value) -> Parameter | None:
+        """The parameter that a value is, or only rearranges."""
+        while (node := self.graph.producers.get(value)) and isinstance(node.op, ops.Reshape | ops.Transpose):
+            value = node.inputs[0]
+        return value if isinstance(value, Parameter) else None
+
+    def _are_stored(self, node: Node) -> bool:
+        return all(map(self._source, node.inputs[1:]))
+
     def _array(self, value: Value) -> Array:
-        assert isinstance(value, Parameter)
-        return array_of(value, self._weights)
+        if isinstance(value, Parameter):
+            return array_of(value, self._weights)
+        node = self.graph.producers[value]
+        array = self._array(node.inputs[0])
+        if isinstance(node.op, ops.Transpose):
+            return array.transpose(node.op.order)
+        return array.reshape([known(size) for size in value.shape])
 
     def _arrays(self, node: Node) -> list[Array]:
         return [self._array(node.inputs[1]).transpose(kernel_order(node)), *map(self._array, node.inputs[2:])]
 
     def _with_bias(self, node: Node, y: Tensor) -> Tensor:
         return y + self.get(node.inputs[2]) if len(node.inputs) > 2 else y
-
-
-def _are_parameters(node: Node) -> bool:
-    return all(isinstance(value, Parameter) for value in node.inputs[1:])
 
 
 def _window_settings(op: ops.Windowed, sliding: Sliding) -> dict[str, Any]:

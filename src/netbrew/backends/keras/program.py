@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from netbrew.backends.keras import rules  # noqa: F401  fills the table
+from netbrew.backends.keras import rules, stock  # noqa: F401  rules fills the table
 from netbrew.backends.keras.emitter import Emitter, Sliding, Tensor, by_group, is_depthwise
 from netbrew.backends.keras.orders import Order, axis_last, kernel_order
 from netbrew.backends.keras.variables import Variables
@@ -102,8 +102,16 @@ class _TensorFlowEmitter(Emitter):
         draw = tf.random.stateless_uniform if op.distribution == "uniform" else tf.random.stateless_normal
         return draw(op.shape, self._seed_for(node), dtype=op.dtype)
 
+    def noise(self, node: Node, like: Tensor) -> Tensor:
+        return tf.random.stateless_normal(tf.shape(like), self._seed_for(node), dtype=like.dtype)
+
+    def keras_layer(self, op: ops.KerasLayer, node: Node, inputs: list[Tensor]) -> list[Tensor]:
+        weights = [self.get(value) for value in node.inputs[len(inputs) :]]
+        return stock.run(op, node, inputs, weights, lambda: self._seed_for(node))
+
     def dropout(self, op: ops.Dropout, node: Node, x: Tensor) -> Tensor:
-        return tf.nn.experimental.stateless_dropout(x, op.rate, self._seed_for(node))
+        rate = tf.cast(self.get(node.inputs[1]), x.dtype) if node.inputs[1:] else op.rate
+        return tf.nn.experimental.stateless_dropout(x, rate, self._seed_for(node))
 
     def dense(self, node: Node, x: Tensor) -> Tensor:
         return self._with_bias(node, tf.matmul(x, self._kernel(node)))
@@ -122,13 +130,15 @@ class _TensorFlowEmitter(Emitter):
 
     def conv_transpose(self, op: ops.ConvTranspose, node: Node, x: Tensor, sliding: Sliding) -> Tensor:
         axes = zip(x.shape[1:-1], sliding.strides, op.window.extent, strict=True)
-        sizes = [(size - 1) * stride + extent for size, stride, extent in axes]
+        sizes = [
+            ((size or tf.shape(x)[axis]) - 1) * stride + extent for axis, (size, stride, extent) in enumerate(axes, 1)
+        ]
 
         def convolve(x: Tensor, kernel: Tensor) -> Tensor:
             shape = [*sizes, kernel.shape[-2]]
             with_batch = tf.stack([tf.shape(x)[0], *shape])
             y = tf.nn.conv_transpose(x, kernel, with_batch, sliding.strides, "VALID", _DATA_FORMATS[x.shape.rank])
-            return tf.ensure_shape(y, [x.shape[0], *shape])
+            return tf.ensure_shape(y, [x.shape[0], *(size if isinstance(size, int) else None for size in shape)])
 
         return self._with_bias(node, by_group(convolve, x, _dilated(self._kernel(node), sliding.dilation), op.groups))
 

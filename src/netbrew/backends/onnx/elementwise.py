@@ -65,8 +65,13 @@ def equal(writer: Writer, op: ops.Equal, a: Value, b: Value) -> Operand:
 
 
 @rule(ops.Dropout)
-def dropout(writer: Writer, op: ops.Dropout, x: Value) -> Operand:
-    return writer.add("Dropout", x, writer.floats(op.rate), np.array(True))
+def dropout(writer: Writer, op: ops.Dropout, x: Value, rate: Value | None = None) -> Operand:
+    return writer.add("Dropout", x, rate or writer.floats(op.rate), np.array(True))
+
+
+@rule(ops.Noise)
+def noise(writer: Writer, op: ops.Noise, x: Value) -> Operand:
+    return writer.add("RandomNormalLike", x)
 
 
 @rule(ops.Scale)

@@ -4,7 +4,7 @@ import numpy as np
 
 from netbrew.backends.onnx.shaping import END, flipped, is_at, sliced
 from netbrew.backends.onnx.writer import Operand, Writer, integers, rule
-from netbrew.graph import Value, ops
+from netbrew.graph import ShapeError, Value, ops
 from netbrew.graph.types import known
 
 
@@ -23,12 +23,22 @@ def reduce(writer: Writer, op: ops.Reduce, x: Value) -> Operand:
         return x
     if op.function == "sum":
         return writer.add("ReduceSum", x, integers(*op.axes), keepdims=0)
-    return writer.add("ReduceMean", x, axes=list(op.axes), keepdims=0)
+    return writer.add("ReduceMean" if op.function == "mean" else "ReduceMax", x, axes=list(op.axes), keepdims=0)
 
 
 @rule(ops.Softmax)
 def softmax(writer: Writer, op: ops.Softmax, x: Value) -> Operand:
     return writer.add("Softmax", x, axis=op.axis)
+
+
+@rule(ops.LogSoftmax)
+def log_softmax(writer: Writer, op: ops.LogSoftmax, x: Value) -> Operand:
+    return writer.add("LogSoftmax", x, axis=op.axis)
+
+
+@rule(ops.KerasLayer)
+def keras_layer(writer: Writer, op: ops.KerasLayer, *inputs: Value) -> Operand:
+    raise ShapeError(f"only Keras can run {op.kind}")
 
 
 @rule(ops.LocalResponseNorm)

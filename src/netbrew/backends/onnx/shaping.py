@@ -77,6 +77,29 @@ def tile(writer: Writer, op: ops.Tile, x: Value) -> Operand:
     return writer.add("Tile", x, integers(*(op.times if axis == op.axis else 1 for axis in range(x.rank))))
 
 
+@rule(ops.Pad)
+def pad(writer: Writer, op: ops.Pad, x: Value) -> Operand:
+    y: Operand = x
+    for axis, (before, after) in enumerate(op.widths):
+        if min(before, after) < 0:
+            y = sliced(writer, y, axis, max(-before, 0), min(after, 0) or END)
+    added = [max(pair[side], 0) for side in (0, 1) for pair in op.widths]
+    if not any(added):
+        return y
+    if op.mode == "mirror":
+        return writer.add("Pad", y, integers(*added), mode="reflect")
+    # ONNX Runtime would fold the zeros into a pooling after them, where they never win. A Neg parts them.
+    return writer.add("Neg", writer.add("Pad", writer.add("Neg", y), integers(*added)))
+
+
+@rule(ops.Repeat)
+def repeat(writer: Writer, op: ops.Repeat, x: Value) -> Operand:
+    copies = integers(*(op.times if axis == op.axis + 1 else 1 for axis in range(x.rank + 1)))
+    tiled = writer.add("Tile", writer.add("Unsqueeze", x, integers(op.axis + 1)), copies)
+    factors = integers(*(op.times if axis == op.axis else 1 for axis in range(x.rank)))
+    return writer.add("Reshape", tiled, writer.add("Mul", writer.add("Shape", x), factors))
+
+
 @rule(ops.Take)
 def take(writer: Writer, op: ops.Take, x: Value, indices: Value) -> Operand:
     return writer.add("Gather", x, writer.as_integers(indices), axis=0)

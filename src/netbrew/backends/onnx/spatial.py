@@ -77,7 +77,11 @@ def _pads(padding: ops.Padding) -> list[int]:
 
 
 def _sliding(op: ops.Windowed) -> dict[str, Any]:
-    return {"kernel_shape": op.window.kernel, "strides": op.window.strides, "pads": _pads(op.window.padding)}
+    window = op.window
+    if window.same and any(size < stride for size, stride in zip(window.kernel, window.strides, strict=True)):
+        raise ShapeError("`same` padding for a window that is smaller than its stride needs an input of a fixed size")
+    padding = {"auto_pad": "SAME_UPPER"} if window.same else {"pads": _pads(window.padding)}
+    return {"kernel_shape": window.kernel, "strides": window.strides, **padding}
 
 
 def _convolving(op: ops.Conv | ops.ConvTranspose) -> dict[str, Any]:

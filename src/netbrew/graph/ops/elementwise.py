@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from netbrew.graph.ops.base import Op
-from netbrew.graph.types import ShapeError, Size, TensorType, agree
+from netbrew.graph.types import ShapeError, Size, TensorType, agree, expect
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,22 @@ class StopGradient(Unary, name="stop_gradient"):
 
 @dataclass(frozen=True)
 class Dropout(Unary, name="dropout"):
-    """Zero a random share `rate` of x and divide the rest by 1 - rate. Only a training graph has it."""
+    """(x[, rate]): zero a random share `rate` of x and divide the rest by 1 - rate. Only a training graph has it.
+
+    A scalar second input takes the place of the setting.
+    """
 
     rate: float
+
+    def infer(self, x: TensorType, rate: TensorType | None = None) -> TensorType:
+        if rate:
+            expect("the rate", rate, ())
+        return x
+
+
+@dataclass(frozen=True)
+class Noise(Unary, name="noise"):
+    """New standard normal numbers in every pass, in the shape of x."""
 
 
 @dataclass(frozen=True)

@@ -24,9 +24,9 @@ class Dense(Op, name="dense"):
 
 @dataclass(frozen=True)
 class Reduce(Op, name="reduce"):
-    """The sum or the mean over `axes`, which are removed."""
+    """The sum, the mean or the largest value over `axes`, which are removed. A tie shares the gradient."""
 
-    function: Literal["sum", "mean"]
+    function: Literal["sum", "mean", "max"]
     axes: tuple[int, ...]
 
     def infer(self, x: TensorType) -> TensorType:
@@ -47,6 +47,11 @@ class AlongAxis(Op):
 @dataclass(frozen=True)
 class Softmax(AlongAxis, name="softmax"):
     """exp(x) / sum(exp(x))."""
+
+
+@dataclass(frozen=True)
+class LogSoftmax(AlongAxis, name="log_softmax"):
+    """x - log(sum(exp(x)))."""
 
 
 @dataclass(frozen=True)

@@ -130,6 +130,44 @@ class Tile(Op, name="tile"):
 
 
 @dataclass(frozen=True)
+class Pad(Op, name="pad"):
+    """For each axis, the positions added before the data and after it. A negative number cuts some off.
+
+    They hold zeros, or the data's mirror image, in which the edge is not repeated.
+    """
+
+    widths: tuple[tuple[int, int], ...]
+    mode: Literal["zero", "mirror"] = "zero"
+
+    def infer(self, x: TensorType) -> TensorType:
+        if len(self.widths) != x.rank:
+            raise ShapeError(f"needs an input with {len(self.widths)} axes, but has one of {x}")
+        shape: list[Size] = []
+        for size, pair in zip(x.shape, self.widths, strict=True):
+            if size is None or pair == (0, 0):
+                shape.append(size)
+                continue
+            left = known(size) + sum(min(width, 0) for width in pair)
+            if left < 1:
+                raise ShapeError(f"cuts away all of an input of {x}")
+            if self.mode == "mirror" and max(pair) >= left:
+                raise ShapeError(f"mirroring {max(pair)} positions needs more than that many, but the input is {x}")
+            shape.append(known(size) + sum(pair))
+        return x.with_shape(shape)
+
+
+@dataclass(frozen=True)
+class Repeat(Op, name="repeat"):
+    """Each position on one axis, `times` times in a row: upsampling by the nearest neighbour."""
+
+    axis: int
+    times: int
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x.with_axis(self.axis, product([x.size(self.axis), self.times]))
+
+
+@dataclass(frozen=True)
 class Take(Op, name="take"):
     """(x, indices): the rows of x that the indices name."""
 

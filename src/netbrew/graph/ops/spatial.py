@@ -19,6 +19,9 @@ class Window:
     strides: tuple[int, ...]
     padding: Padding
     dilation: tuple[int, ...]
+    same: bool = False
+    """For sizes that are not known: in the place of `padding`, as little as gives a window for each stride that is
+    begun, with the smaller half before the data. Only `Conv`, `MaxPool` and an `AveragePool` that counts none."""
 
     def __str__(self) -> str:
         return f"a {show(self.extent)} window"
@@ -30,6 +33,9 @@ class Window:
 
     def positions(self, sizes: Shape) -> Shape:
         """How often the window fits along each axis."""
+        if self.same:
+            axes = zip(sizes, self.strides, strict=True)
+            return tuple(None if size is None else -(-known(size) // stride) for size, stride in axes)
         return tuple(
             None if size is None else (known(size) + sum(padding) - extent) // stride + 1
             for size, padding, extent, stride in zip(sizes, self.padding, self.extent, self.strides, strict=True)

@@ -78,6 +78,12 @@ def dropout(emitter: Emitter, op: ops.Dropout, node: Node) -> None:
     emitter.put(node.outputs[0], emitter.dropout(op, node, x), order)
 
 
+@rule(ops.Noise)
+def noise(emitter: Emitter, op: ops.Noise, node: Node) -> None:
+    x, order = emitter.held(node.inputs[0])
+    emitter.put(node.outputs[0], emitter.noise(node, x), order)
+
+
 @rule(*_BINARY)
 def binary(emitter: Emitter, op: ops.Binary, node: Node) -> None:
     order = common_order(emitter, node)

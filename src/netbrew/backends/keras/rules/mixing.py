@@ -31,7 +31,7 @@ def dense(emitter: Emitter, op: ops.Dense, node: Node) -> None:
 @rule(ops.Reduce)
 def reduce(emitter: Emitter, op: ops.Reduce, node: Node) -> None:
     x, order = emitter.held(node.inputs[0])
-    function = K.sum if op.function == "sum" else K.mean
+    function = {"sum": K.sum, "mean": K.mean, "max": K.max}[op.function]
     kept = [axis for axis in order if axis not in op.axes]
     y = function(x, [order.index(axis) for axis in op.axes]) if op.axes else x
     emitter.put(node.outputs[0], y, tuple(sorted(kept).index(axis) for axis in kept))
@@ -42,6 +42,19 @@ def softmax(emitter: Emitter, op: ops.Softmax, node: Node) -> None:
     x, order = _with_last(emitter, node.inputs[0], op.axis)
     # Keras warns of a softmax over one value, which it takes for a mistake.
     emitter.put(node.outputs[0], x * 0 + 1 if x.shape[-1] == 1 else K.softmax(x), order)
+
+
+@rule(ops.LogSoftmax)
+def log_softmax(emitter: Emitter, op: ops.LogSoftmax, node: Node) -> None:
+    x, order = _with_last(emitter, node.inputs[0], op.axis)
+    emitter.put(node.outputs[0], K.log_softmax(x), order)
+
+
+@rule(ops.KerasLayer)
+def keras_layer(emitter: Emitter, op: ops.KerasLayer, node: Node) -> None:
+    inputs = [emitter.get(value) for value in node.inputs[: len(op.takes)]]
+    for value, tensor in zip(node.outputs, emitter.keras_layer(op, node, inputs), strict=True):
+        emitter.put(value, tensor)
 
 
 @rule(ops.SoftmaxCrossEntropy)

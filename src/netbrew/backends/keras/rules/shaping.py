@@ -68,6 +68,24 @@ def tile(emitter: Emitter, op: ops.Tile, node: Node) -> None:
     emitter.put(node.outputs[0], K.tile(x, [op.times if axis == op.axis else 1 for axis in order]), order)
 
 
+@rule(ops.Pad)
+def pad(emitter: Emitter, op: ops.Pad, node: Node) -> None:
+    x, order = emitter.held(node.inputs[0])
+    widths = [op.widths[axis] for axis in order]
+    if parts := {at: slice(max(-a, 0), min(b, 0) or None) for at, (a, b) in enumerate(widths) if min(a, b) < 0}:
+        x = cut(x, parts)
+    added = [(max(before, 0), max(after, 0)) for before, after in widths]
+    if np.any(added):
+        x = K.pad(x, added, "reflect" if op.mode == "mirror" else "constant")
+    emitter.put(node.outputs[0], x, order)
+
+
+@rule(ops.Repeat)
+def repeat(emitter: Emitter, op: ops.Repeat, node: Node) -> None:
+    x, order = emitter.held(node.inputs[0])
+    emitter.put(node.outputs[0], K.repeat(x, op.times, order.index(op.axis)), order)
+
+
 @rule(ops.Take)
 def take(emitter: Emitter, op: ops.Take, node: Node) -> None:
     table, indices = map(emitter.get, node.inputs)

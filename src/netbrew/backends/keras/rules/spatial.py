@@ -42,10 +42,11 @@ def conv_transpose(emitter: Emitter, op: ops.ConvTranspose, node: Node) -> None:
         x, strides = _spread(x, strides), ones
     y = emitter.conv_transpose(op, node, x, Sliding(strides, "valid", window.dilation))
     parts = {}
-    for axis, size in enumerate(op.spatial(node.outputs[0].type)):
-        start = window.padding[axis][0] + extra[axis][0] * window.strides[axis]
-        if (start, size) != (0, y.shape[axis + 1]):
-            parts[axis + 1] = slice(start, start + known(size))
+    for axis, (pads, added, stride) in enumerate(zip(window.padding, extra, window.strides, strict=True), 1):
+        before, after = (pad + count * stride for pad, count in zip(pads, added, strict=True))
+        after += stride - strides[axis - 1]  # the zeros after the last value that was spread
+        if before or after:
+            parts[axis] = slice(before, -after or None)
     emitter.put(node.outputs[0], cut(y, parts) if parts else y, order)
 
 
@@ -98,6 +99,8 @@ def average_pool(emitter: Emitter, op: ops.AveragePool, node: Node) -> None:
 
 def _built_in_padding(window: ops.Window, sizes: Shape) -> str | None:
     """TensorFlow's name for the window's padding, where it has one that puts every window in the same place."""
+    if window.same:
+        return "same"
     valid = same = True
     axes = zip(sizes, window.positions(sizes), window.padding, window.extent, window.strides, strict=True)
     for size, count, (before, after), extent, stride in axes:
@@ -125,7 +128,7 @@ def _spread(x: Tensor, strides: tuple[int, ...]) -> Tensor:
     """Put stride - 1 zeros after each value."""
     for axis, stride in enumerate(strides, 1):
         if stride > 1:
-            shape = (-1, *x.shape[1:axis], x.shape[axis] * stride, *x.shape[axis + 1 :])
+            shape = (-1, *map(known, x.shape[1:axis]), known(x.shape[axis]) * stride, *map(known, x.shape[axis + 1 :]))
             widths = [(0, stride - 1 if at == axis + 1 else 0) for at in range(len(shape) + 1)]
             x = K.reshape(K.pad(K.expand_dims(x, axis + 1), widths), shape)
     return x
