@@ -1,23 +1,18 @@
+from collections.abc import Callable
 from pathlib import Path
-from typing import cast, get_args
+from typing import Any, get_args
 
 import click
 
 from netbrew.cli.output import Result, reports, warn
 from netbrew.cli.specs import Shapes, classes_option, input_option
 from netbrew.cli.train import FOLDER
-from netbrew.models.targets import Target
+from netbrew.models.targets import Description, Target
 
 
-def _target(context: click.Context, option: click.Parameter, given: str) -> Target:
-    if given.lower() == "svg":
-        raise click.BadParameter("netbrew cannot draw diagrams yet; choose caffe, keras or onnx.")
-    return cast(Target, click.Choice(get_args(Target), case_sensitive=False).convert(given, option, context))
-
-
-_target_option = click.option(
-    "--to", "target", required=True, metavar="|".join(get_args(Target)), callback=_target, help="The format to write."
-)
+def _target_option(*choices: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    formats = click.Choice(choices, case_sensitive=False)
+    return click.option("--to", "target", required=True, type=formats, help="The format to write.")
 
 
 def _as_text(result: Result) -> str:
@@ -30,7 +25,7 @@ def _as_text(result: Result) -> str:
 
 @click.command()
 @click.argument("model")
-@_target_option
+@_target_option(*get_args(Target))
 @click.option("--out", type=FOLDER, required=True, help="The folder to write.")
 @reports(_as_text)
 def export(model: str, target: Target, out: Path) -> Result:
@@ -51,11 +46,16 @@ def export(model: str, target: Target, out: Path) -> Result:
 @click.option("--weights", metavar="FILE", help="Without them, the net's fillers give the weights.")
 @input_option
 @classes_option
-@_target_option
+@_target_option(*get_args(Target), *get_args(Description))
 @click.option("--out", metavar="PATH", required=True, help="The file to write; for Caffe, a folder or a .prototxt.")
 @reports(_as_text)
-def convert(spec: str, weights: str | None, shapes: Shapes, classes: int | None, target: Target, out: str) -> Result:
-    """Write the bare net of SPEC in another format, and check that it computes the same."""
+def convert(
+    spec: str, weights: str | None, shapes: Shapes, classes: int | None, target: Target | Description, out: str
+) -> Result:
+    """Write the bare net of SPEC in another format, and check that it computes the same.
+
+    svg is a diagram. json is a net in the Python DSL as plain data, for an upload.
+    """
     from netbrew.models.converting import convert_spec
 
     result = convert_spec(spec, target, out, weights=weights, shapes=shapes, classes=classes)

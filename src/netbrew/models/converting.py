@@ -2,18 +2,28 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from netbrew.backends.svg import to_svg
 from netbrew.errors import InputError, Origin, SpecError
+from netbrew.formats import Asked, read
+from netbrew.formats.arrays import holds_arrays
+from netbrew.formats.dsl import front as dsl_front
+from netbrew.formats.dsl import signs as dsl_signs
 from netbrew.formats.loading import Loaded, load_net
-from netbrew.models.targets import CAFFEMODEL_FILE, KERAS_FILE, ONNX_FILE, PROTOTXT_FILE, Target
+from netbrew.formats.sources import open_source
+from netbrew.models.targets import CAFFEMODEL_FILE, KERAS_FILE, ONNX_FILE, PROTOTXT_FILE, Description, Target
+from netbrew.models.writing import write_files
 from netbrew.storage.user_files import absolute, check_output_folder
+
+_FILES = {"keras": KERAS_FILE, "onnx": ONNX_FILE, "svg": "net.svg", "json": "net.json"}
 
 
 def convert_spec(
     spec: str,
-    target: Target,
+    target: Target | Description,
     out: str,
     *,
     weights: str | None = None,
@@ -25,6 +35,10 @@ def convert_spec(
         check_output_folder(path.parent)
         if any(source and path.resolve() == Path(absolute(source)).resolve() for source in (spec, weights)):
             raise InputError("the conversion would overwrite its own source; choose another --out", Origin(str(path)))
+    if target in ("svg", "json"):
+        asked = Asked(None, shapes or {}, classes)
+        content, warnings = _diagram(spec, weights, asked) if target == "svg" else _plain_data(spec, weights, asked)
+        return {"files": list(map(str, write_files({paths[0]: content}))), "checks": [], "warnings": warnings}
     net = load_net(spec, weights, shapes=shapes, classes=classes)
     if not net.graph.outputs:
         raise SpecError("the net has no outputs: every top is read by another layer", Origin(spec))
@@ -35,7 +49,7 @@ def convert_spec(
     # Only now, so that a mistake in the spec is reported without the wait for TensorFlow.
     from netbrew.models.caffe_export import checked_caffe
     from netbrew.models.checking import Reference
-    from netbrew.models.exporting import describe_export, write_files
+    from netbrew.models.exporting import describe_export
     from netbrew.models.keras_export import checked_keras
     from netbrew.models.onnx_export import checked_onnx
 
@@ -49,13 +63,29 @@ def convert_spec(
     return describe_export(write_files(dict(zip(paths, contents, strict=True))), reference, checks, warnings)
 
 
-def _paths(target: Target, out: str) -> list[Path]:
+def _diagram(spec: str, weights: str | None, asked: Asked) -> tuple[bytes, list[str]]:
+    file = None if weights is None else open_source(weights, trusted=False)
+    own = None if file and holds_arrays(file) else file  # a format's own file may tell its dialects apart
+    reading = read(open_source(spec, trusted=True), replace(asked, weights=own))
+    unknown = [f"some sizes are drawn as ?: {reading.incomplete}"] if reading.incomplete else []
+    return to_svg(reading.draft).encode(), [*reading.warnings, *unknown]
+
+
+def _plain_data(spec: str, weights: str | None, asked: Asked) -> tuple[bytes, list[str]]:
+    source = open_source(spec, trusted=True)
+    if not dsl_signs.recognises(source.data):
+        raise SpecError("only a net in the Python DSL has a JSON form; others are uploaded as they are", Origin(spec))
+    ignored = weights or asked.shapes or asked.classes
+    return dsl_front.keep(source), ["--weights, --input and --classes are no part of the JSON"] if ignored else []
+
+
+def _paths(target: Target | Description, out: str) -> list[Path]:
     if not out:
         raise InputError("--out is empty")
     path = Path(out).expanduser()
     is_folder = path.is_dir() or out.endswith(("/", os.sep))
     if target != "caffe":
-        return [path / (KERAS_FILE if target == "keras" else ONNX_FILE) if is_folder else path]
+        return [path / _FILES[target] if is_folder else path]
     if not is_folder and path.suffix.lower() == ".prototxt":
         return [path.with_suffix(".caffemodel"), path]
     if not is_folder and path.suffix.lower() == ".caffemodel":

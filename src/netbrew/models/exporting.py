@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from netbrew.errors import InputError, Origin
 from netbrew.graph.serial import dump_weights
 from netbrew.models.caffe_export import caffe_files
 from netbrew.models.checking import Check, Reference
@@ -15,7 +14,7 @@ from netbrew.models.model import Model
 from netbrew.models.onnx_export import checked_onnx
 from netbrew.models.storing import WEIGHTS_FILE, write_folder
 from netbrew.models.targets import CAFFEMODEL_FILE, KERAS_FILE, MEAN_FILE, ONNX_FILE, PROTOTXT_FILE, Target
-from netbrew.storage.blobs import write_atomically
+from netbrew.models.writing import write_files
 from netbrew.storage.user_files import check_output_folder
 
 
@@ -35,14 +34,6 @@ def export_model(model: Model, target: Target, folder: Path) -> dict[str, Any]:
         warnings.append(f"{folder} still holds {', '.join(stale)} of the model that was there before")
     files = write_files({folder / name: content for name, content in contents.items()})
     return {"model": model.name} | describe_export([*files, *write_folder(model, folder)], reference, checks, warnings)
-
-
-def write_files(contents: Mapping[Path, bytes]) -> list[Path]:
-    for path in filter(Path.is_dir, contents):
-        raise InputError("a folder is in the way of this file", Origin(str(path)))
-    for path, content in contents.items():
-        write_atomically(path, content)
-    return list(contents)
 
 
 def describe_export(

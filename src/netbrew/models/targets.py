@@ -3,6 +3,8 @@
 from typing import Literal
 
 Target = Literal["caffe", "keras", "onnx"]
+Description = Literal["svg", "json"]
+"""What `convert` writes too: a net without its weights."""
 
 PROTOTXT_FILE, CAFFEMODEL_FILE, MEAN_FILE = "deploy.prototxt", "model.caffemodel", "mean.binaryproto"
 KERAS_FILE, ONNX_FILE = "model.keras", "model.onnx"

@@ -20,11 +20,14 @@ def is_backbone(weights: "Source") -> bool:
     return architecture(weights) is not None
 
 
-def choose(name: str | None, data: "DataFacts", time_limit: float, weights: "Source | None") -> "Preset":
+def choose(
+    name: str | None, data: "DataFacts", time_limit: float, weights: "Source | None", *, pretrained: bool = True
+) -> "Preset":
     """The preset of that name, or else the one that suits the data. `time_limit` is in seconds, and 0 is none.
 
-    `weights` are a ResNet's, as timm names them, in the place of those from the hub.
+    `weights` are a ResNet's, as timm names them, in the place of those from the hub. Without `pretrained`, the
+    run has other weights to start from, and none are fetched.
     """
     from netbrew.presets.choosing import fit  # brings NumPy
 
-    return fit(name and name.lower(), data, time_limit, weights)
+    return fit(name and name.lower(), data, time_limit, weights, pretrained)

@@ -34,7 +34,7 @@ class Preset:
     notes: tuple[str, ...] = ()
 
 
-def fit(name: str | None, data: DataFacts, time_limit: float, weights: Source | None) -> Preset:
+def fit(name: str | None, data: DataFacts, time_limit: float, weights: Source | None, may_fetch: bool) -> Preset:
     time_limit = 0 if time_limit == inf else time_limit
     backbone = pretrained.architecture(weights) if weights else None
     name, why = (name, "it was asked for") if name else _suiting(data, time_limit, backbone)
@@ -44,7 +44,7 @@ def fit(name: str | None, data: DataFacts, time_limit: float, weights: Source | 
             f"the preset {name} does not fit a dataset whose targets are a {data.target} each; {advice[data.target]}"
         )
     if name.startswith("resnet"):
-        preset = _resnet(name, data, time_limit, weights if backbone else None)
+        preset = _resnet(name, data, time_limit, weights if backbone else None, may_fetch)
     elif weights and backbone:
         raise InputError(f"these weights are a {backbone}'s, and do not fit the preset {name}", Origin(weights.name))
     else:
@@ -98,12 +98,12 @@ def _unet(data: DataFacts, time_limit: float) -> Preset:
     return _preset("unet", nets.unet(data.channels, height, width), keys, note)
 
 
-def _resnet(name: str, data: DataFacts, time_limit: float, given: Source | None) -> Preset:
+def _resnet(name: str, data: DataFacts, time_limit: float, given: Source | None, may_fetch: bool) -> Preset:
     if data.channels not in (1, 3):
         raise InputError(f"the preset {name} takes grey or RGB images, not {data.channels} bands; choose small")
     architecture, _, frozen = name.partition("-")
     side = min(max(ceil(max(data.size) / 32) * 32, _PHOTO_SIDES[0]), _PHOTO_SIDES[1])
-    net, file = nets.resnet(architecture, side), given or pretrained.fetch(architecture)
+    net, file = nets.resnet(architecture, side), given or (pretrained.fetch(architecture) if may_fetch else None)
     keys: dict[str, Any] = {"type": "Adam"}
     if frozen:
         epochs = _epochs(data, 64, 30, steps=(300, 20_000))
@@ -112,8 +112,9 @@ def _resnet(name: str, data: DataFacts, time_limit: float, given: Source | None)
         epochs = _epochs(data, 16, 20 if time_limit else 5, steps=(60, 10**6))
         keys |= {"base_lr": 3e-4, "batch_size": 16, "epochs": epochs, "mirror": True}
     learner = "its last layer" if frozen else "every layer"
-    note = f"it starts from {file.name}, on images of {side}x{side}, and {learner} learns"
-    return replace(_preset(name, net, keys, note), weights=pretrained.backbone_weights(net, file))
+    start = f", starting from {file.name}" if file else ""
+    preset = _preset(name, net, keys, f"{learner} learns, on images of {side}x{side}{start}")
+    return replace(preset, weights=pretrained.backbone_weights(net, file)) if file else preset
 
 
 def _preset(name: str, net: Net, keys: Mapping[str, Any], note: str) -> Preset:

@@ -38,7 +38,8 @@ def step(raiser: Raiser, op: ops.Step, x: Term) -> None:
 
 
 @rule(ops.Dropout, "Dropout")
-def dropout(raiser: Raiser, op: ops.Dropout, x: Term) -> None:
+def dropout(raiser: Raiser, op: ops.Dropout, x: Term, *rate: Term) -> None:
+    require(not rate, "Dropout's ratio is fixed, and this one changes during training")
     raiser.add("Dropout", x, phase=pb.TRAIN, dropout_param={"dropout_ratio": op.rate})
 
 
@@ -109,6 +110,7 @@ def reduction(raiser: Raiser, op: ops.Reduce, x: Term, coefficient: float = 1) -
     if not op.axes:
         raiser.add("Power", x, power_param={"scale": coefficient})
         return
+    require(op.function != "max", "Reduction has no maximum")
     axis, operation = x.rank - len(op.axes), op.function.upper()
     require(min(op.axes) == axis, "Reduction works on the last axes only")
     if op.function == "sum" and (squared(x) or isinstance(x.op, ops.Abs)):

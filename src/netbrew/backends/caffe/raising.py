@@ -154,7 +154,8 @@ class Raiser:
             if term.op is None:
                 self.add("Parameter", blobs=self.blobs(term), parameter_param={"shape": {"dim": term.shape}})
             elif not any(recognise(self, term) for recognise in PATTERNS.values()):
-                require(type(term.op) in RULES, f"it has no layer for {term.op.name}")
+                kind = f"Keras's {term.op.kind}" if isinstance(term.op, ops.KerasLayer) else term.op.name
+                require(type(term.op) in RULES, f"it has no layer for {kind}")
                 RULES[type(term.op)][1](self, term.op, *term.inputs)
         except ShapeError as error:
             raise SpecError(f"Caffe cannot express this layer: {error}", term.origin) from error

@@ -90,6 +90,7 @@ def _slide(
 
 def _pads(op: ops.Windowed) -> list[int]:
     require(op.layout == "channels_first", "it has the channels before the image's axes, and this has them last")
+    require(not op.window.same, "its padding depends on the size of the input")
     require(all(before >= 0 for before, _ in op.window.padding), "it has no negative padding")
     return [before for before, _ in op.window.padding]
 

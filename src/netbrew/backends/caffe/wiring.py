@@ -1,7 +1,7 @@
 """Give layers and blobs their names. That decides what works in place, and what Caffe takes for an output."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from netbrew.backends.caffe.raising import Layer
@@ -68,7 +68,7 @@ class _Wiring:
                     self.names[top] = [self.blob_names.fresh(layer.message.name + "_spare" * is_spare)]
             match layer.bottoms:
                 case [x] if x not in kept and x not in self.names and self.reads[x] == 1:
-                    if _can_overwrite(layer.message, makers[x]):
+                    if all(_can_overwrite(layer.message, makers[each], each) for each in _through_dropout(x, makers)):
                         self.names[x] = self.names[layer.tops[0]][:1]
 
     def connected(self) -> list[Layer]:
@@ -97,7 +97,16 @@ class _Wiring:
         return Layer(pb.LayerParameter(name=name, type=kind, bottom=bottoms, top=tops), [], [], (), Origin())
 
 
-def _can_overwrite(layer: pb.LayerParameter, maker: Layer) -> bool:
+def _through_dropout(x: Value, makers: dict[Value, Layer]) -> Iterator[Value]:
+    """x, and the results of ReLUs that may share its memory: a backward pass still needs their signs."""
+    yield x
+    while makers[x].message.type == "Dropout":
+        (x,) = makers[x].bottoms
+        if makers[x].message.type == "ReLU":
+            yield x
+
+
+def _can_overwrite(layer: pb.LayerParameter, maker: Layer, top: Value) -> bool:
     """Whether both passes give the same numbers if `layer` works in place on a top that it alone reads."""
     # In place, these two tell the sign of their input from their output.
     if layer.type not in _WORK_IN_PLACE or layer.relu_param.negative_slope < 0 or layer.elu_param.alpha < 0:
@@ -105,4 +114,4 @@ def _can_overwrite(layer: pb.LayerParameter, maker: Layer) -> bool:
     if maker.message.type == "ReLU":
         return layer.type == "Dropout"  # It keeps the signs wherever a gradient passes.
     is_view = maker.message.type == "Concat" and len(maker.bottoms) == 1
-    return maker.message.type in _MAY_BE_OVERWRITTEN and not is_view
+    return maker.message.type in _MAY_BE_OVERWRITTEN and not is_view and top is maker.tops[0]  # not Pooling's mask
