@@ -56,7 +56,7 @@ class Reconciler:
                     end_run(session, row, Status.CANCELLED)
         elif run.pooled and run.flow_run:
             self._watch(run, run.flow_run, states.get(run.flow_run), trust_silence)
-        elif run.pooled:
+        elif run.pooled and not run.due_at:
             launch(self._client, self._workspace, run)
 
     def _states(self, flow_runs: Iterable[str]) -> dict[str, State[Any]]:

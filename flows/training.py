@@ -40,10 +40,10 @@ def prepare_run(run: str) -> None:
     with cancelled_if_lost():
         if not is_prepared(run):
             with preparing(run):
-                data, test = ingest(run)
+                additions = ingest(run)
                 enrolled = False
                 while not enrolled:
-                    dataset = index(run, data, test)
+                    dataset = index(run, additions)
                     enrolled = enrol(run, prepare(run, dataset), dataset)
             show_dataset(run, dataset)
         if is_deployed():

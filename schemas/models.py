@@ -33,6 +33,8 @@ class ModelCard(Record):
     """`project@version`. It is filled in on the way out of the store, since a version is numbered last."""
     labels: tuple[str, ...]
     target: Target = "class"
+    mask_values: tuple[int, ...] = ()
+    """The value that stands for each label in a mask."""
     preprocessing: Preprocessing
     metrics: dict[str, float | None] = Field(default_factory=dict)
     lineage: Lineage

@@ -63,6 +63,7 @@ class TokenRow(Base):
 
     sha256: Mapped[str] = mapped_column(primary_key=True)
     user_name: Mapped[str] = mapped_column(ForeignKey("users.name"), index=True)
+    note: Mapped[str] = mapped_column(server_default="")
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
@@ -92,6 +93,9 @@ class ProjectRow(Base):
     # `setup` is the inbox's specs, as they were at `inbox_stamp`, laid over `setup_beneath`.
     inbox_stamp: Mapped[str | None]
     setup_beneath: Mapped[Json | None]
+    quiet_seconds: Mapped[float] = mapped_column(server_default="0")
+    # The dataset's labels when its last upload was withdrawn.
+    former_labels: Mapped[list[str]] = mapped_column(JSON, server_default="[]")
 
 
 class RunRow(Base):
@@ -121,6 +125,8 @@ class RunRow(Base):
     crashes: Mapped[int] = mapped_column(server_default="0")
     # Whether Prefect has been told of the run's end.
     settled: Mapped[bool] = mapped_column(server_default=false(), index=True)
+    # Set while the run waits for more uploads, which it does until then at least.
+    due_at: Mapped[datetime | None] = mapped_column(index=True)
 
     @property
     def flow_run(self) -> str | None:
@@ -144,8 +150,24 @@ class UploadRow(Base):
     etag: Mapped[str] = mapped_column(primary_key=True)
     stamp: Mapped[str]  # what a listing shows of this content
     size: Mapped[int] = mapped_column(BigInteger)
-    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), unique=True)
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
     created_at: Mapped[datetime] = mapped_column(default=now)
+    copy: Mapped[str | None]  # its key in the store; without one, the run's job names it
+    error: Mapped[str | None]  # why the run left it out
+    withdrawn_at: Mapped[datetime | None]  # only if that was before the run took it in
+
+
+class AdditionRow(Base):
+    """A source that has been part of a project's dataset, under one of its names."""
+
+    __tablename__ = "additions"
+
+    project: Mapped[str] = mapped_column(ForeignKey("projects.name"), primary_key=True)
+    source: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    run_id: Mapped[str | None] = mapped_column(ForeignKey("runs.id"))
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    withdrawn_at: Mapped[datetime | None]
 
 
 class NoticeRow(Base):

@@ -1,14 +1,13 @@
 """From a request to a run that is ready to train. None of this needs a GPU or TensorFlow."""
 
-from netbrew.datasets import ingest_source
 from netbrew.schemas.requests import TrainRequest
-from netbrew.service.schedules import standing_dataset
-from netbrew.storage.projects import DatasetVersion
+from netbrew.service import bursts
+from netbrew.storage.projects import Addition, DatasetVersion
 from netbrew.storage.workspace import Workspace
 from netbrew.tasks import artifacts
 from netbrew.tasks.seam import flow_run_id, is_deployed, task
 from netbrew.tasks.server import attach
-from netbrew.training import indexing, jobs, planning
+from netbrew.training import jobs, warming
 
 
 @task
@@ -21,27 +20,24 @@ def submit(request: TrainRequest, run: str) -> None:
 
 
 @task
-def ingest(run: str) -> tuple[str | None, str | None]:
-    """Read the run's archives into shards. Returns the ids of its data and its test images."""
-    workspace = Workspace()
-    job = workspace.runs.job(run)
-    data = ingest_source(workspace.store, job.data, group_by=job.setup.group_by) if job.data else None
-    return data, ingest_source(workspace.store, job.test) if job.test else None
+def ingest(run: str) -> list[Addition]:
+    """Read the run's archives into shards."""
+    return bursts.ingest_run(Workspace(), run)
 
 
 @task
-def index(run: str, data: str | None, test: str | None) -> DatasetVersion:
+def index(run: str, additions: list[Addition]) -> DatasetVersion:
     """Give the images their labels, sides and order. A scheduled run may bring none, and take the project's."""
-    workspace = Workspace()
-    project = workspace.runs.get(run).project
-    return indexing.index(workspace, project, data, test) if data else standing_dataset(workspace, project)
+    return bursts.index_run(Workspace(), run, additions)
 
 
 @task
 def prepare(run: str, dataset: DatasetVersion) -> str:
-    """Rewrite the specs for the dataset, and build and check their graphs."""
+    """Rewrite the specs for the dataset, build and check their graphs, and choose the weights to start from."""
     workspace = Workspace()
-    return workspace.save("plans", planning.make_plan(workspace, workspace.runs.job(run).setup, dataset.id))
+    plan = warming.plan_run(workspace, run, dataset.id)
+    warnings = (*bursts.left_out(workspace, run), *plan.warnings)
+    return workspace.save("plans", plan.model_copy(update={"warnings": warnings}))
 
 
 @task

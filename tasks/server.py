@@ -16,9 +16,10 @@ from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 from prefect.states import Scheduled
 
 from netbrew.errors import InputError, describe_error
+from netbrew.schemas.requests import SCRATCH
 from netbrew.schemas.runs import Status
 from netbrew.schemas.tables import RunRow, now
-from netbrew.service.intake import upload_of
+from netbrew.service.bursts import uploads_of
 from netbrew.service.recovery import unchanged
 from netbrew.storage.workspace import Workspace
 from netbrew.tasks.seam import flow_run, is_tracked, patiently
@@ -83,13 +84,13 @@ def hand_over(run_id: str) -> None:
     """Launch now what the dispatcher would launch at its next look."""
     workspace = Workspace()
     run = workspace.runs.get(run_id)
-    if run.status == Status.PENDING and not run.flow_run:
+    if run.status == Status.PENDING and not run.flow_run and not run.due_at:
         with unless_down(f"run {run_id}, which stays queued"), connect() as client:
             launch(client, workspace, run)
 
 
 def announce_upload(client: SyncPrefectClient, workspace: Workspace, run: RunRow) -> None:
-    if upload := upload_of(workspace, run.id):
+    for upload in uploads_of(workspace, run.id):
         payload = {"name": upload.name, "etag": upload.etag, "size": upload.size}
         _emit(client, "netbrew.upload.received", run, upload.created_at, payload)
 
@@ -98,6 +99,9 @@ def announce_end(client: SyncPrefectClient, workspace: Workspace, run: RunRow) -
     payload: dict[str, Any] = {"error": run.error, "iteration": run.iteration}
     if model := workspace.versions.of_run(run.id):
         payload |= {"model": model.name, "metrics": model.metrics, **model.verdict}
+        if run.project != SCRATCH:
+            name = "netbrew.model.promoted" if model.verdict["promoted"] else "netbrew.model.held-back"
+            _emit(client, name, run, model.created_at, {"model": model.name, **model.verdict})
     _emit(client, f"netbrew.run.{run.status}", run, run.finished_at or now(), payload)
 
 

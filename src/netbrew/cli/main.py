@@ -6,7 +6,7 @@ import traceback
 
 import click
 
-from netbrew.cli import datasets, exports, importing, models, projects, runs, service, specs, train, versions
+from netbrew.cli import datasets, exports, importing, models, projects, runs, service, specs, train, uploads, versions
 from netbrew.cli.output import printable
 from netbrew.errors import InputError, NetbrewError, describe_error
 
@@ -30,6 +30,7 @@ for command in (
     runs.runs,
     versions.models,
     projects.projects,
+    uploads.uploads,
     service.users,
     service.up,
     service.deploy,

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ def _project_as_text(project: Result) -> str:
     fields |= {key: ", ".join(project[key]) for key in ("files", "waiting", "unused")}
     if more := project["unused_count"] - len(project["unused"]):
         fields["unused"] += f" and {more:,} more"
+    fields["quiet period"] = project["quiet_period"] and f"{project['quiet_period']:g} s"
     fields["set"] = " ".join(f"{key}={value}" for key, value in project["set"].items())
     return table(("project", project["project"]), (pair for pair in fields.items() if pair[1]))
 
@@ -29,18 +31,35 @@ def _project_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--owner", metavar="USER", help="The user whose token covers the project."),
         click.option("--schedule", metavar="CRON", help='When to train if anything has changed, in UTC: "0 3 * * *".'),
         click.option("--data", metavar="DATA", help="Images that the schedule reads again each time."),
+        click.option(
+            "--quiet-period",
+            metavar="TIME",
+            help="Wait so long after an upload, such as 10m, so that a burst of them makes one run.",
+        ),
     )
     for option in reversed(options):
         command = option(command)
     return command
 
 
-def _save(name: str, is_new: bool, owner: str | None, schedule: str | None, data: str | None, **recipe: Any) -> Result:
+def _save(
+    name: str,
+    is_new: bool,
+    owner: str | None,
+    schedule: str | None,
+    data: str | None,
+    quiet_period: str | None,
+    **recipe: Any,
+) -> Result:
     from netbrew.service.projects import describe_project, save_project
-    from netbrew.training.options import train_options
+    from netbrew.training.options import seconds, train_options
 
     workspace = open_workspace()
-    save_project(workspace, name, train_options(**recipe), is_new=is_new, owner=owner, schedule=schedule, data=data)
+    quiet = None
+    if quiet_period is not None:
+        quiet = 0 if re.fullmatch(r"\s*(0[0.]* *[a-z]*)?", quiet_period.lower()) else seconds(quiet_period)
+    fields: dict[str, Any] = {"owner": owner, "schedule": schedule, "data": data, "quiet_seconds": quiet}
+    save_project(workspace, name, train_options(**recipe), is_new=is_new, **fields)
     return describe_project(workspace, name)
 
 

@@ -8,6 +8,7 @@ from netbrew.datasets import copies, findings, splitting, stored
 from netbrew.datasets.dataset import Dataset
 from netbrew.datasets.labelling import some
 from netbrew.datasets.labels import indices_among
+from netbrew.datasets.legend import Legend, check_one_target, take_newer_masks, with_targets
 from netbrew.datasets.records import IMAGE, SAMPLE, Array, Side
 from netbrew.datasets.stored import Source
 from netbrew.errors import DataError, InputError
@@ -43,21 +44,21 @@ def build_dataset(
 def withdraw_source(store: BlobStore, dataset: str, source: str) -> str:
     """The id of the dataset without the uploads that brought `source`. Labels and sides stay as they are."""
     current = Dataset.open(store, dataset)
-    remaining = [upload for upload in current.manifest.uploads if source not in (upload.data, upload.test)]
+    remaining = [upload for upload in current.manifest.uploads if upload.data != source]
     if len(remaining) == len(current.manifest.uploads):
         raise InputError(f"the source {source} is not part of the dataset {dataset}")
     if not remaining:
         raise InputError(f"the dataset {dataset} would have no images without the source {source}")
-    draft = _Draft(store, current.labels)
+    draft = _Draft(store, current.labels, current.mask_values)
     for upload in remaining:
         draft.add(upload, sides_from=current)
     return draft.save()
 
 
 class _Draft:
-    def __init__(self, store: BlobStore, labels: Sequence[str] = ()) -> None:
+    def __init__(self, store: BlobStore, labels: Sequence[str] = (), mask_values: Sequence[int] = ()) -> None:
         self.store = store
-        self.labels = list(labels)
+        self.labels, self.mask_values = list(labels), list(mask_values)
         self.uploads: list[Upload] = []
         self.sources: list[Source] = []
         self.samples, self.images = np.empty(0, SAMPLE), np.empty(0, IMAGE)
@@ -67,6 +68,7 @@ class _Draft:
 
     def continue_from(self, dataset: Dataset) -> None:
         self.labels, self.uploads = list(dataset.labels), list(dataset.manifest.uploads)
+        self.mask_values = list(dataset.mask_values)
         self.sources, self.samples, self.images = list(dataset.sources), dataset.samples.copy(), dataset.images
 
     def add(self, upload: Upload, sides_from: Dataset | None = None) -> None:
@@ -79,8 +81,7 @@ class _Draft:
         new, images = new[unknown], images[unknown]
         if sides_from:
             places = _find(images["digest"], sides_from.images["digest"])
-            is_open = (new["side"] == Side.OPEN) & (places >= 0)
-            new["side"][is_open] = sides_from.samples["side"][places[is_open]]
+            new["side"][places >= 0] = sides_from.samples["side"][places[places >= 0]]
 
         known_families = self.samples["family"]
         self.samples, self.images = np.concatenate([self.samples, new]), np.concatenate([self.images, images])
@@ -88,8 +89,10 @@ class _Draft:
         sketches = stored.gather([source.sketches for source in self.sources], self.samples)
         self.samples["family"] = copies.families(self.images["look"], sketches, known_families)
         if len(too_alike := splitting.assign_sides(self.samples, self.images, upload.test_share)):
+            has_classes = self.sources[0].manifest.target == "class"
+            which = f" of {some(self.labels[label] for label in too_alike)}" if has_classes else ""
             self.warnings.append(
-                f"Most images of {some(self.labels[label] for label in too_alike)} look nearly the same, "
+                f"Most images{which} look nearly the same, "
                 "so only exact copies were kept on one side. The test score may flatter the model."
             )
         if not sides_from:
@@ -106,7 +109,7 @@ class _Draft:
             findings=findings.count(self.samples, self.images["look"], known=self.known, relabelled=self.relabelled),
             warnings=tuple(self.warnings),
         )
-        return stored.save_manifest(self.store, manifest)
+        return stored.save_manifest(self.store, with_targets(manifest, self.sources, self.mask_values))
 
     def _samples_of(self, upload: Upload) -> Array:
         samples = self._take(upload.data, held_out=False)
@@ -129,6 +132,7 @@ class _Draft:
         if id not in ids:
             ids.append(id)
             self.sources.append(Source(self.store, id))
+            check_one_target(self.sources)
         source = self.sources[ids.index(id)]
         rows = source.held_out_rows() if held_out else np.arange(len(source.images))
         samples = np.zeros(len(rows), SAMPLE)
@@ -139,6 +143,11 @@ class _Draft:
 
     def _place_classes(self, source: Source) -> Array:
         """The label of each of the source's classes. New ones are appended."""
+        if source.manifest.target != "class":  # such an image has no one class
+            legend = Legend(self.labels, self.mask_values)
+            legend.extend(source)
+            self.labels, self.mask_values = legend.labels, legend.values
+            return np.zeros(1, int)
         classes = source.manifest.classes
         by_number = source.manifest.numbered and not all(label.isdecimal() for label in self.labels)
         places = indices_among(self.labels, classes, by_number=by_number)
@@ -159,6 +168,8 @@ class _Draft:
         offered = firsts * len(self.labels) + new["label"]
         changed = again[~np.isin(places[again] * len(self.labels) + self.samples["label"][again], offered)]
         self.samples["label"][changed] = new["label"][places[changed]]
+        if self.sources[0].manifest.target == "mask":
+            changed = take_newer_masks(self.sources, self.samples, again, new[places[again]])
         asked, kept = new["side"][places[again]], self.samples["side"][again]
         crossing = (asked != Side.OPEN) & ~np.isin(places[again] * len(Side) + kept, firsts * len(Side) + new["side"])
         if crossing.any():

@@ -18,7 +18,8 @@ from netbrew.errors import NetbrewError
 from netbrew.schemas.dataset import DatasetManifest
 from netbrew.schemas.models import ModelCard
 from netbrew.schemas.runs import Job, Plan, Setup, Status
-from netbrew.schemas.tables import DatasetRow, ModelRow, ProjectRow, RunRow
+from netbrew.schemas.tables import DatasetRow, ModelRow, ProjectRow, RunRow, UploadRow
+from netbrew.schemas.web_tables import ElasticRow
 from netbrew.service.transfer import blob_url
 from netbrew.storage.blobs import MARKS, BlobStore
 from netbrew.storage.records import read_record
@@ -115,6 +116,9 @@ def _named_by_rows(workspace: Workspace) -> Iterator[str]:
     with workspace.database.transaction() as session:
         projects, runs = session.scalars(select(ProjectRow)).all(), session.scalars(select(RunRow)).all()
         models, datasets = session.scalars(select(ModelRow)).all(), list(session.scalars(select(DatasetRow.id)))
+        copies = session.scalars(select(UploadRow.copy).join(RunRow).where(RunRow.plan_key.is_(None))).all()
+        records = session.scalars(select(ElasticRow.record)).all()
+    yield from _strings([*copies, *records])
     for setup in (setup for project in projects for setup in (project.setup, project.setup_beneath) if setup):
         yield from _strings(read_record(Setup, setup).model_dump())
     for run in runs:
@@ -123,7 +127,7 @@ def _named_by_rows(workspace: Workspace) -> Iterator[str]:
         if run.plan_key:
             yield from _strings(workspace.load(Plan, run.plan_key).model_dump())
         else:  # the copy of an upload, which the run needs if it is resumed
-            yield job.data.removeprefix(blob_url(workspace.store, ""))
+            yield from (url.removeprefix(blob_url(workspace.store, "")) for url in (job.data, job.test) if url)
     for model in models:
         card = workspace.load(ModelCard, model.card_key)
         yield from _strings([model.card_key, model.files, card.model_dump()])

@@ -1,4 +1,4 @@
-"""From files in inboxes to pending runs: one run for each name and content.
+"""From files in inboxes to pending runs: each name and content is taken once.
 
 An event, an upload through the API and a sweep all lead to the same look at the inbox, so it does not matter how
 often, how late or whether an upload is announced.
@@ -17,16 +17,17 @@ from sqlalchemy import Table, bindparam, delete, select
 
 from netbrew.errors import InputError, NetbrewError, describe_error
 from netbrew.schemas.runs import Job, Setup, Status
-from netbrew.schemas.tables import NoticeRow, ProjectRow, RunRow, UploadRow
+from netbrew.schemas.tables import NoticeRow, ProjectRow, UploadRow
+from netbrew.service import bursts
 from netbrew.service.inbox_recipe import NotThereYet
 from netbrew.service.inboxes import QUIET_SECONDS, Entry, Inboxes, is_archive, is_project_name
-from netbrew.service.layering import beneath_of, has_net, lay_over, specs_among, stamp_of
+from netbrew.service.layering import beneath_of, lacks_a_solver, lay_over, specs_among, stamp_of
 from netbrew.service.transfer import PIECE_BYTES, blob_url, writing
 from netbrew.storage.database import insert_if_absent
 from netbrew.storage.faults import is_transient
 from netbrew.storage.projects import lock_project
 from netbrew.storage.records import read_record
-from netbrew.storage.runs import add_log, add_run, end_run, new_run_id
+from netbrew.storage.runs import add_log, end_run
 from netbrew.storage.workspace import Workspace
 
 logger = logging.getLogger("netbrew")
@@ -58,11 +59,6 @@ def notice(workspace: Workspace, project: str, owner: str | None = None) -> bool
     return bool(workspace.database.execute(_NOTICE, project=project))
 
 
-def upload_of(workspace: Workspace, run_id: str) -> UploadRow | None:
-    with workspace.database.transaction() as session:
-        return session.scalar(select(UploadRow).where(UploadRow.run_id == run_id))
-
-
 class Intake:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -74,14 +70,14 @@ class Intake:
         self._stuck: dict[str, tuple[str, float, Exception]] = {}
 
     def follow_notices(self) -> list[str]:
-        """Like `sweep` and `scan`, returns the ids of the new runs."""
+        """Like `sweep` and `scan`, returns the ids of the runs that may now start."""
         with self._workspace.database.transaction() as session:
             notices = session.execute(select(NoticeRow.id, NoticeRow.project).order_by(NoticeRow.id).limit(5000)).all()
-        if not notices:
-            return []
-        runs = self._scan_each(dict.fromkeys(project for _, project in notices))
-        with self._workspace.database.transaction() as session:
-            session.execute(delete(NoticeRow).where(NoticeRow.id.in_([number for number, _ in notices])))
+        projects = [*(project for _, project in notices), *bursts.projects_due(self._workspace)]
+        runs = self._scan_each(dict.fromkeys(projects))
+        if notices:
+            with self._workspace.database.transaction() as session:
+                session.execute(delete(NoticeRow).where(NoticeRow.id.in_([number for number, _ in notices])))
         return runs
 
     def sweep(self) -> list[str]:
@@ -120,7 +116,7 @@ class Intake:
             return session.scalar(select(UploadRow.run_id).filter_by(project=project, name=name, stamp=stamp))
 
     def scan(self, project: str) -> list[str]:
-        """Take the inbox's specs as the project's recipe, and start a run for each new archive."""
+        """Take the inbox's specs as the project's recipe, and give each new archive a run."""
         return self._scan(project) or []
 
     def _scan(self, project: str, taking: str | None = None) -> list[str] | None:
@@ -137,14 +133,16 @@ class Intake:
                 return None
             _warn_once(f"{project} cannot train: {error}")
             if isinstance(error, NotThereYet):
-                return []
+                return bursts.close_if_due(self._workspace, project)
             setup, problem = Setup(), error
-        runs = []
+        runs, is_arriving = [], False
         for entry in self.unclaimed(project, entries):
             is_another_s = entry.name != taking and (f"{inbox}/{entry.name}", entry.stamp) in _being_taken
-            if entry not in growing and not is_another_s and (run := self._try(project, entry, setup, problem)):
+            if entry in growing or is_another_s:
+                is_arriving = True
+            elif run := self._try(project, entry, setup, problem):
                 runs.append(run)
-        return runs
+        return runs if is_arriving else runs + bursts.close_if_due(self._workspace, project)
 
     def unclaimed(self, project: str, entries: Sequence[Entry]) -> list[Entry]:
         query = select(UploadRow.name, UploadRow.stamp).where(UploadRow.project == project)
@@ -174,9 +172,9 @@ class Intake:
                     setup = self._workspace.projects.setup(name) if is_current else self.recipe(name, entries)
             if problem:
                 raise problem.with_traceback(None)
-        if setup is None:
-            raise NotThereYet(f"there is no solver or recipe.yaml in {inbox}")
-        return setup
+        if not (project or setup) or lacks_a_solver(inbox, files, setup or Setup()):
+            raise NotThereYet(f"there is no solver in {inbox}, and no recipe.yaml that names a net")
+        return setup or Setup()
 
     def _take_specs(self, name: str, files: Sequence[Entry], beneath: Setup, was_laid: bool) -> bool:
         """Whether there was anything to lay over the project's setup, or to lift from it."""
@@ -188,7 +186,7 @@ class Intake:
             with self._workspace.database.transaction() as session:
                 project, setup = lock_project(session, name), laid or beneath
                 if beneath_of(project) == beneath:
-                    project.setup = setup.model_dump(mode="json") if has_net(setup) else None
+                    project.setup = setup.model_dump(mode="json") if laid or setup != Setup() else None
                     project.setup_beneath = None if beneath == Setup() else beneath.model_dump(mode="json")
                     project.inbox_stamp = stamp_of(inbox, files, laid, beneath) if laid else None
         return True
@@ -211,31 +209,34 @@ class Intake:
             return None
 
     def _claim(self, project: str, entry: Entry, setup: Setup, problem: NetbrewError | None) -> str | None:
-        """The run reads a copy, so the file may be replaced or removed while the run waits for its turn."""
-        store, run_id, is_new = self._workspace.store, new_run_id(), False
+        """Returns the run, if it is new and need not wait.
+
+        The run reads a copy, so the file may be replaced or removed while the run waits for its turn.
+        """
+        store, url, run = self._workspace.store, shown(self.inboxes.url(project, entry.name)), None
         basename = posixpath.basename(shown(entry.name)).encode()[-_BASENAME_BYTES:].decode(errors="ignore")
         key = f"uploads/{uuid.uuid4().hex}/{basename}"
         if etag := self._copy(project, entry, key):
             identity = {"project": project, "name": shown(entry.name), "etag": etag}
             job = Job(data=blob_url(store, key), setup=setup)
             with self._workspace.database.transaction() as session:
-                add_run(session, run_id, project, job, pooled=True)
-                run = session.get_one(RunRow, run_id)
-                is_new = insert_if_absent(
-                    session, UploadRow, **identity, stamp=entry.stamp, size=entry.size, run_id=run_id
-                )
-                if is_new:
-                    add_log(session, run_id, f"uploaded as {self.inboxes.url(project, entry.name)}", logging.INFO)
+                with session.begin_nested() as claiming:
+                    run = bursts.run_for_upload(session, project, job, alone=bool(problem))
+                    facts = {"stamp": entry.stamp, "size": entry.size, "run_id": run.id, "copy": key}
+                    if not insert_if_absent(session, UploadRow, **identity, **facts):
+                        claiming.rollback()
+                        run = None
+                if run is None:
+                    session.get_one(UploadRow, identity).stamp = entry.stamp
+                else:
+                    add_log(session, run.id, f"uploaded as {url}", logging.INFO)
                     if problem:
                         end_run(session, run, Status.FAILED, problem)
-                else:
-                    session.delete(run)
-                    session.get_one(UploadRow, identity).stamp = entry.stamp
-        if not is_new:
+        if run is None:
             store.delete(key)
             return None
-        logger.info("%s starts run %s", shown(self.inboxes.url(project, entry.name)), run_id)
-        return run_id
+        logger.info("%s %s run %s", url, "waits for" if run.due_at else "starts", run.id)
+        return None if run.due_at else run.id
 
     def _copy(self, project: str, entry: Entry, key: str) -> str | None:
         """A hash of the content, unless the file has changed since it was listed."""

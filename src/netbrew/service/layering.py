@@ -8,7 +8,7 @@ from netbrew.errors import InputError
 from netbrew.schemas.requests import TrainOptions
 from netbrew.schemas.runs import Setup, StoredFile
 from netbrew.schemas.tables import ProjectRow
-from netbrew.service.inbox_recipe import NotThereYet, inbox_options, is_spec
+from netbrew.service.inbox_recipe import NotThereYet, inbox_options, is_recipe, is_spec
 from netbrew.service.inboxes import Entry
 from netbrew.storage.records import read_record
 from netbrew.storage.user_files import read_user_file
@@ -23,7 +23,13 @@ def beneath_of(project: ProjectRow | None) -> Setup:
 
 
 def has_net(setup: Setup) -> bool:
-    return bool(setup.solver or setup.net)
+    return bool(setup.solver or setup.net or setup.preset)
+
+
+def lacks_a_solver(inbox: str, files: Sequence[Entry], setup: Setup) -> bool:
+    """Whether there is no net yet, but specs that are waiting to be named. A preset is not what their owner wants."""
+    unused = {file.name for file in files} - names_in_use(inbox, setup)
+    return not has_net(setup) and any(is_spec(name) and not is_recipe(name) for name in unused)
 
 
 def names_in_use(inbox: str, setup: Setup | None) -> set[str]:
@@ -48,7 +54,8 @@ def lay_over(workspace: Workspace, inbox: str, files: Sequence[Entry], beneath: 
     given, standing = inbox_options(inbox, files), beneath
     if not (given.options.solver or given.options.net):
         standing = _with_namesakes(workspace, inbox, files, beneath)
-        if not has_net(beneath) or (given.options == TrainOptions() and standing == beneath):
+        asks_for_preset = not has_net(beneath) and any(is_recipe(file.name) for file in files)
+        if given.options == TrainOptions() and standing == beneath and not asks_for_preset:
             return None
     try:
         return gather(workspace, given.options, standing=standing)

@@ -11,6 +11,7 @@ from netbrew.errors import InputError
 from netbrew.schemas.requests import TrainOptions
 from netbrew.schemas.runs import Setup
 from netbrew.schemas.tables import ProjectRow, UserRow, now
+from netbrew.service import bursts
 from netbrew.service.inbox_recipe import is_recipe
 from netbrew.service.inboxes import Inboxes, is_archive
 from netbrew.service.intake import Intake, notice, shown
@@ -23,6 +24,7 @@ from netbrew.storage.workspace import Workspace
 
 logger = logging.getLogger("netbrew")
 _UNUSED_SHOWN = 10
+_LONGEST_QUIET_DAYS = 366
 
 
 def save_project(
@@ -34,9 +36,12 @@ def save_project(
     owner: str | None = None,
     schedule: str | None = None,
     data: str | None = None,
+    quiet_seconds: float | None = None,
 ) -> None:
     """Create or change a project, as the operator. None leaves a field as it is, and "" clears it."""
     check_project_name(name)
+    if not 0 <= (quiet_seconds or 0) <= _LONGEST_QUIET_DAYS * 86400:
+        raise InputError(f"a quiet period is from 0 to {_LONGEST_QUIET_DAYS} days")
     intake = Intake(workspace)
     if not is_new:
         workspace.projects.get(name)
@@ -55,6 +60,8 @@ def save_project(
             for field, value in fields.items():
                 if value is not None:
                     setattr(project, field, value or None)
+            if quiet_seconds is not None:
+                bursts.set_quiet_period(session, project, quiet_seconds)
             if project.scheduled_data and not project.schedule:
                 raise InputError("--data is what a schedule reads, and the project has no --schedule")
             if setup:
@@ -90,6 +97,7 @@ def summarise_project(inboxes: Inboxes, project: ProjectRow) -> dict[str, Any]:
         "owner": project.owner,
         "schedule": project.schedule,
         "data": project.scheduled_data and redact(project.scheduled_data),
+        "quiet_period": project.quiet_seconds,
         "dataset": project.dataset_id,
         "serving": f"{project.name}@{project.serving_version}" if project.serving_version else None,
     }

@@ -13,7 +13,8 @@ from sqlalchemy.orm import Session
 from netbrew.errors import InputError, NetbrewError
 from netbrew.schemas.runs import Status
 from netbrew.schemas.tables import RunRow, now
-from netbrew.service.intake import Intake, upload_of
+from netbrew.service.bursts import uploads_of
+from netbrew.service.intake import Intake
 from netbrew.storage.runs import ACTIVE, add_log, end_run, lock_run, seconds_since
 from netbrew.storage.workspace import Workspace
 
@@ -84,7 +85,7 @@ def reopen(workspace: Workspace, run_id: str, *, pooled: bool, flow_run: str | N
     if seen.status in ACTIVE and _is_beating(workspace, seen):
         raise InputError(f"run {run_id} is under way; cancel it first if it is to start again")
     setup = None
-    if not seen.plan_key and upload_of(workspace, run_id):  # its owner may have mended the specs since
+    if not seen.plan_key and uploads_of(workspace, run_id):  # its owner may have mended the specs since
         intake = Intake(workspace)
         setup = intake.recipe(seen.project, intake.inboxes.entries(seen.project))
     with workspace.database.transaction() as session:
@@ -94,6 +95,7 @@ def reopen(workspace: Workspace, run_id: str, *, pooled: bool, flow_run: str | N
         if setup:
             run.job = run.job | {"setup": setup.model_dump(mode="json")}
         run.pooled, run.crashes, run.settled, run.error, run.finished_at = pooled, 0, False, None, None
+        run.due_at = None
         add_log(session, run_id, "resumed", logging.INFO)
         _requeue(run)
         run.link(flow_run)

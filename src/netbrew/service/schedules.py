@@ -6,25 +6,24 @@ import logging
 
 from sqlalchemy import select
 
-from netbrew.datasets import ingest_source
 from netbrew.schemas.runs import Job, Setup, Status
-from netbrew.schemas.tables import DatasetRow, ProjectRow, RunRow
-from netbrew.storage.projects import DatasetVersion
+from netbrew.schemas.tables import RunRow
 from netbrew.storage.records import read_record
 from netbrew.storage.runs import add_log, add_run
 from netbrew.storage.workspace import Workspace
-from netbrew.training.indexing import index
+from netbrew.training.indexing import index, ingest_for
 
 
-def start_if_changed(workspace: Workspace, name: str) -> str | None:
+def start_if_changed(workspace: Workspace, name: str, cause: str = "the project's schedule") -> str | None:
     """A new pending run, unless some run has had this dataset and this recipe, and another could do no better."""
-    project, setup = workspace.projects.get(name), workspace.projects.setup(name)
-    dataset = project.dataset_id
-    if setup and project.scheduled_data:
+    project, setup = workspace.projects.get(name), workspace.projects.setup(name) or Setup()
+    dataset, data = project.dataset_id, ""
+    if project.scheduled_data:
         with workspace.database.reusing_blobs():
-            source = ingest_source(workspace.store, project.scheduled_data, group_by=setup.group_by)
-            dataset = index(workspace, name, source, None).id
-    if not setup or not dataset:
+            source = ingest_for(workspace.store, setup, project.scheduled_data)
+            if source not in workspace.projects.withdrawn(name):
+                dataset, data = index(workspace, name, source, None).id, project.scheduled_data
+    if not dataset:
         return None
     essence = _essence(setup)
     with workspace.database.transaction() as session:
@@ -36,18 +35,10 @@ def start_if_changed(workspace: Workspace, name: str) -> str | None:
             run_id = hashlib.sha256(f"{name} {dataset} {essence} {number}".encode()).hexdigest()[:12]
             if not ((run := session.get(RunRow, run_id)) and _was_unlucky(run)):
                 break
-        if not add_run(session, run_id, name, Job(data=project.scheduled_data or "", setup=setup), pooled=True):
+        if not add_run(session, run_id, name, Job(data=data, setup=setup), pooled=True):
             return None
-        add_log(session, run_id, "started by the project's schedule", logging.INFO)
+        add_log(session, run_id, f"started by {cause}", logging.INFO)
     return run_id
-
-
-def standing_dataset(workspace: Workspace, name: str) -> DatasetVersion:
-    """The project's dataset as it is, for a run that brings no images of its own."""
-    with workspace.database.transaction() as session:
-        query = select(DatasetRow).join(ProjectRow).where(ProjectRow.name == name)
-        row = session.scalars(query).one()
-    return DatasetVersion(row.id, row.id, row.classes, row.train_images, row.test_images)
 
 
 def _was_unlucky(run: RunRow) -> bool:
@@ -58,4 +49,4 @@ def _essence(setup: Setup) -> str:
     """The same for the same content, wherever its files came from."""
     contents = [file.key for file in setup.files()]
     overrides = sorted((key, str(value)) for key, value in setup.overrides.items())
-    return ascii((contents, overrides, setup.snapshot_run, setup.time_limit, setup.group_by))
+    return ascii((contents, setup.preset, overrides, setup.snapshot_run, setup.time_limit, setup.group_by))

@@ -4,15 +4,26 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from netbrew.errors import InputError
 from netbrew.schemas.requests import PROJECT_NAME, SCRATCH
 from netbrew.schemas.runs import Setup
-from netbrew.schemas.tables import DatasetRow, ProjectRow
+from netbrew.schemas.tables import AdditionRow, DatasetRow, ProjectRow
 from netbrew.storage.database import Database, insert_if_absent
 from netbrew.storage.records import read_record
+
+
+@dataclass(frozen=True)
+class Addition:
+    """An upload that has been read. `data` and `test` are the ids of sources."""
+
+    name: str
+    data: str
+    test: str | None = None
+    etag: str | None = None
+    """If it came through an inbox."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,7 @@ class DatasetVersion:
     classes: int
     train_images: int
     test_images: int
+    added: tuple[Addition, ...] = ()
 
 
 def check_project_name(name: str) -> None:
@@ -41,7 +53,7 @@ def lock_project(session: Session, name: str) -> ProjectRow:
     return session.get_one(ProjectRow, name, with_for_update=True)
 
 
-def adopt_dataset(session: Session, name: str, dataset: DatasetVersion) -> bool:
+def adopt_dataset(session: Session, name: str, dataset: DatasetVersion, run_id: str | None = None) -> bool:
     """Make the dataset the project's, unless the project's has grown since this one was built on it."""
     project = lock_project(session, name)
     if name != SCRATCH and project.dataset_id not in (dataset.base, dataset.id):
@@ -56,7 +68,16 @@ def adopt_dataset(session: Session, name: str, dataset: DatasetVersion) -> bool:
     )
     if name != SCRATCH:
         project.dataset_id = dataset.id
+        for each in dataset.added:
+            session.execute(update(AdditionRow).filter_by(project=name, source=each.data).values(withdrawn_at=None))
+            insert_if_absent(session, AdditionRow, project=name, source=each.data, name=each.name, run_id=run_id)
     return True
+
+
+def withdrawn_sources(session: Session, name: str) -> dict[str, str]:
+    """Their names, by id."""
+    query = select(AdditionRow).filter_by(project=name).where(AdditionRow.withdrawn_at.is_not(None))
+    return {row.source: row.name for row in session.scalars(query)}
 
 
 class Projects:
@@ -85,6 +106,10 @@ class Projects:
     def dataset_id(self, name: str) -> str | None:
         project = self.find(name)
         return project.dataset_id if project else None
+
+    def withdrawn(self, name: str) -> dict[str, str]:
+        with self._database.transaction() as session:
+            return withdrawn_sources(session, name)
 
     def adopt(self, name: str, dataset: DatasetVersion) -> bool:
         with self._database.transaction() as session:

@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 
 from netbrew.errors import Diverged, InputError, NetbrewError, describe_error, storable
 from netbrew.schemas.runs import Job, Lease, Measurement, Status
-from netbrew.schemas.tables import LogRow, MeasurementRow, ProjectRow, RunRow, now
+from netbrew.schemas.tables import LogRow, MeasurementRow, ProjectRow, RunRow, UploadRow, now
 from netbrew.storage.database import Database, insert_if_absent
 from netbrew.storage.projects import DatasetVersion, adopt_dataset
 from netbrew.storage.records import read_record
@@ -87,6 +87,11 @@ def _check_turn(run: RunRow, flow_run: str | None, pooled: bool) -> None:
         raise LeaseLost(f"run {run.id} has gone on without this flow run")
 
 
+def _has_withdrawn(session: Session, run: RunRow, dataset: DatasetVersion) -> bool:
+    rows = session.scalars(select(UploadRow).filter_by(run_id=run.id).where(UploadRow.withdrawn_at.is_not(None)))
+    return not {(row.name, row.etag) for row in rows}.isdisjoint((each.name, each.etag) for each in dataset.added)
+
+
 class Runs:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -128,7 +133,7 @@ class Runs:
     def set_plan(
         self, run_id: str, plan_key: str, max_iter: int, dataset: DatasetVersion, pooled_as: str | None = None
     ) -> bool:
-        """Make the run ready to train, and its dataset the project's. False if that has grown in the meantime.
+        """Make the run ready to train, and its dataset the project's. False if that has changed in the meantime.
 
         `pooled_as` is the flow run that asks, if a worker started it.
         """
@@ -137,7 +142,7 @@ class Runs:
             if run.plan_key:
                 return True
             _check_turn(run, pooled_as, pooled_as is not None)
-            if not adopt_dataset(session, run.project, dataset):
+            if _has_withdrawn(session, run, dataset) or not adopt_dataset(session, run.project, dataset, run.id):
                 return False
             run.plan_key, run.max_iter, run.dataset_id = plan_key, max_iter, dataset.id
             return True

@@ -1,7 +1,7 @@
 """The numbered model versions of each project, and which of them serves."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from sqlalchemy import select
 
@@ -11,7 +11,7 @@ from netbrew.schemas.requests import PROJECT_NAME, SCRATCH
 from netbrew.schemas.runs import Lease, Status
 from netbrew.schemas.tables import ModelRow, ProjectRow, now
 from netbrew.storage.database import Database
-from netbrew.storage.projects import lock_project
+from netbrew.storage.projects import lock_project, withdrawn_sources
 from netbrew.storage.runs import hold
 
 MODEL_NAME = re.compile(rf"({PROJECT_NAME})(?:@([0-9]{{1,9}}))?")
@@ -79,15 +79,19 @@ class Versions:
         metrics: Mapping[str, float | None],
         verdict: Verdict,
         lease: Lease | None = None,
+        sources: Collection[str] = (),
     ) -> ModelRow | None:
         """Number a model, carry out its verdict and complete its run, all at once.
 
-        None if another version has begun to serve since the verdict, which must then be reached again.
+        None if another version has begun to serve since the verdict, or one of the model's `sources` has been
+        withdrawn. The verdict must then be reached again.
         """
         with self._database.transaction() as session:
             run = hold(session, lease) if lease else None
             project = lock_project(session, project_name)
             if project.serving_version != verdict.against:
+                return None
+            if verdict.promoted and not withdrawn_sources(session, project_name).keys().isdisjoint(sources):
                 return None
             project.last_version += 1
             if verdict.promoted:

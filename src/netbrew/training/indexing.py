@@ -1,29 +1,82 @@
 """Ingested sources as the next version of a project's dataset."""
 
-from netbrew.datasets import Dataset, build_dataset
+from collections.abc import Callable, Sequence
+
+from netbrew.datasets import Dataset, build_dataset, ingest_source
+from netbrew.datasets.stored import Source
+from netbrew.errors import InputError, Origin
+from netbrew.schemas.dataset import Target
 from netbrew.schemas.models import ModelCard
 from netbrew.schemas.requests import SCRATCH
-from netbrew.storage.projects import DatasetVersion
+from netbrew.schemas.runs import Setup
+from netbrew.storage.blobs import BlobStore
+from netbrew.storage.projects import Addition, DatasetVersion
 from netbrew.storage.workspace import Workspace
 
 DEFAULT_TEST_SHARE = 0.2
+
+
+def ingest_for(store: BlobStore, setup: Setup, location: str) -> str:
+    """The id of the source, read as the setup asks."""
+    target: Target | None = "image" if setup.is_autoencoder else None
+    return ingest_source(store, location, group_by=setup.group_by, nodata=setup.nodata, target=target)
 
 
 def index(
     workspace: Workspace, project: str, data: str, test: str | None, test_share: float = DEFAULT_TEST_SHARE
 ) -> DatasetVersion:
     """The project's dataset with these sources added. It is not the project's until it is adopted."""
-    base = workspace.projects.dataset_id(project)
-    # A project that began with an imported model has labels before it has images.
-    imported = None if base or project == SCRATCH else workspace.versions.find(project)
-    labels = workspace.load(ModelCard, imported.card_key).labels if imported else ()
-    dataset_id = build_dataset(workspace.store, data, test, test_share=test_share, base=base, labels=labels)
-    dataset = Dataset.open(workspace.store, dataset_id)
-    return DatasetVersion(dataset.id, base, len(dataset.labels), len(dataset.train), len(dataset.test))
+    addition = Addition(Source(workspace.store, data).manifest.name, data, test)
+    return index_all(workspace, project, [addition], test_share)
 
 
-def index_and_adopt(workspace: Workspace, project: str, data: str, test: str | None, test_share: float) -> str:
+def index_all(
+    workspace: Workspace,
+    project: str,
+    additions: Sequence[Addition],
+    test_share: float = DEFAULT_TEST_SHARE,
+    leave_out: Callable[[Addition, InputError], None] | None = None,
+) -> DatasetVersion:
+    """An addition that does not fit is passed to `leave_out`. It is an error only if none fits."""
+    newest = base = workspace.projects.dataset_id(project)
+    labels, added, errors = () if base else _first_labels(workspace, project), [], []
+    for each in additions:
+        try:
+            newest = build_dataset(
+                workspace.store, each.data, each.test, test_share=test_share, base=newest, labels=labels
+            )
+            added.append(each)
+        except InputError as error:
+            # A source bears the name under which anyone first sent it.
+            errors.append(type(error)(error.cause, Origin(each.name)) if error.file and not each.test else error)
+            if leave_out:
+                leave_out(each, error)
+    if errors and not added:
+        raise errors[0]
+    if not newest:
+        raise InputError(f"{project} has no images; upload some")
+    return version_of(Dataset.open(workspace.store, newest), base, added)
+
+
+def version_of(dataset: Dataset, base: str | None, added: Sequence[Addition] = ()) -> DatasetVersion:
+    return DatasetVersion(dataset.id, base, len(dataset.labels), len(dataset.train), len(dataset.test), tuple(added))
+
+
+def _first_labels(workspace: Workspace, name: str) -> Sequence[str]:
+    """A project has labels and no images if it began with an imported model, or if every upload was withdrawn."""
+    project = None if name == SCRATCH else workspace.projects.find(name)
+    if project and project.former_labels:
+        return project.former_labels
+    imported = project and workspace.versions.find(name)
+    return workspace.load(ModelCard, imported.card_key).labels if imported else ()
+
+
+def index_and_adopt(
+    workspace: Workspace, project: str, data: str, test: str | None, test_share: float, name: str | None = None
+) -> str:
+    """`name` is the upload's. By default it is that under which its content first arrived."""
+    addition = Addition(name or Source(workspace.store, data).manifest.name, data, test)
     while True:
-        version = index(workspace, project, data, test, test_share)
+        version = index_all(workspace, project, [addition], test_share)
         if workspace.projects.adopt(project, version):
             return version.id

@@ -15,18 +15,22 @@ def summarise_runs(workspace: Workspace, runs: Iterable[RunRow]) -> list[dict[st
 def describe_run(workspace: Workspace, run_id: str) -> dict[str, Any]:
     run = workspace.runs.get(run_id)
     plan = workspace.load(Plan, run.plan_key) if run.plan_key else None
-    is_cut_short = run.status == Status.COMPLETED and run.iteration < (run.max_iter or 0)
-    cut_short = [f"the time limit ended training at iteration {run.iteration} of {run.max_iter}"] * is_cut_short
     return _summary(workspace, run) | {
         "recipe": plan.recipe.model_dump(mode="json", exclude_none=True) if plan else None,
         "notes": list(plan.notes) if plan else [],
-        "warnings": [*plan.warnings, *cut_short] if plan else [],
+        "warnings": [*plan.warnings, *about_the_time_limit(workspace, run_id)] if plan else [],
     }
+
+
+def about_the_time_limit(workspace: Workspace, run_id: str) -> list[str]:
+    """What training said of it at its end, if it made a difference."""
+    return [row.message for row in workspace.runs.logs(run_id) if row.message.startswith("the time limit ")][-1:]
 
 
 def _summary(workspace: Workspace, run: RunRow) -> dict[str, Any]:
     model = workspace.versions.of_run(run.id)
     times = {"created_at": run.created_at, "started_at": run.started_at, "finished_at": run.finished_at}
+    times["due_at"] = run.due_at if run.status == Status.PENDING else None
     return {
         "id": run.id,
         "project": run.project,

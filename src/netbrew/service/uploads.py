@@ -1,0 +1,170 @@
+"""What has been uploaded to a project, and taking an upload back."""
+
+import hashlib
+import logging
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import select, update
+
+from netbrew.datasets import Dataset, withdraw_source
+from netbrew.datasets.stored import Source, load_manifest
+from netbrew.errors import InputError
+from netbrew.schemas.dataset import DatasetManifest
+from netbrew.schemas.models import ModelCard
+from netbrew.schemas.runs import Status
+from netbrew.schemas.tables import AdditionRow, RunRow, UploadRow, now
+from netbrew.storage.database import insert_if_absent
+from netbrew.storage.projects import adopt_dataset, lock_project
+from netbrew.storage.runs import ACTIVE, add_log, end_run, lock_run
+from netbrew.storage.workspace import Workspace
+from netbrew.training.indexing import version_of
+
+_ID_LENGTH = 12
+
+
+@dataclass(frozen=True)
+class _Upload:
+    upload: str
+    name: str
+    state: Literal["in use", "waiting", "refused", "withdrawn"]
+    run: str | None = None
+    created_at: datetime | None = None
+    source: str | None = None
+    """Known once it has been part of the dataset."""
+    etag: str | None = None
+    error: str | None = None
+
+
+def list_uploads(workspace: Workspace, project: str) -> list[dict[str, Any]]:
+    """Oldest first. `upload` is an id."""
+    return [_described(workspace, each) for each in _uploads(workspace, project)]
+
+
+def withdraw_upload(workspace: Workspace, project: str, which: str) -> dict[str, Any]:
+    """Take an upload, told by its id, its name or its run, out of the project's dataset or out of the queue.
+
+    Labels keep their indices and images their sides. No model changes.
+    """
+    with workspace.database.reusing_blobs():
+        chosen = _choose(_uploads(workspace, project), project, which)
+        while chosen.state != "withdrawn":  # a run may take the upload in, or extend the dataset, meanwhile
+            (_remove if chosen.source else _dequeue)(workspace, project, chosen)
+            chosen = _as_it_is_now(_uploads(workspace, project), chosen)
+    dataset_id = workspace.projects.dataset_id(project)
+    dataset = Dataset.open(workspace.store, dataset_id) if dataset_id else None
+    return _described(workspace, chosen) | {
+        "project": project,
+        "dataset": dataset_id,
+        "labels": list(dataset.labels if dataset else workspace.projects.get(project).former_labels),
+        "counts": {"train": len(dataset.train) if dataset else 0, "test": len(dataset.test) if dataset else 0},
+        "warnings": list(_about_the_serving_model(workspace, project, chosen)),
+    }
+
+
+def _uploads(workspace: Workspace, project: str) -> list[_Upload]:
+    workspace.projects.get(project)
+    with workspace.database.transaction() as session:
+        dataset = lock_project(session, project).dataset_id
+        added = session.scalars(select(AdditionRow).filter_by(project=project)).all()
+        queued = session.execute(select(UploadRow, RunRow).join(RunRow).where(UploadRow.project == project)).all()
+    sources, uploads = _sources_of(workspace, dataset), []
+    for row in added:
+        state: Any = "in use" if row.source in sources else "withdrawn"
+        uploads.append(_Upload(row.source[:_ID_LENGTH], row.name, state, row.run_id, row.created_at, row.source))
+    for upload, run in queued:
+        if not run.plan_key or upload.error or upload.withdrawn_at:
+            id = hashlib.sha256(f"{upload.name} {upload.etag}".encode()).hexdigest()[:_ID_LENGTH]
+            error = upload.error or (None if run.status in ACTIVE else f"its run is {run.status}")
+            state = "withdrawn" if upload.withdrawn_at else "refused" if error else "waiting"
+            uploads.append(_Upload(id, upload.name, state, run.id, upload.created_at, etag=upload.etag, error=error))
+    # The first release kept no rows of what it added.
+    known = {row.source for row in added}
+    unrecorded = (Source(workspace.store, id) for id in sources if id not in known)
+    earliest = [_Upload(each.id[:_ID_LENGTH], each.manifest.name, "in use", source=each.id) for each in unrecorded]
+    return earliest + sorted(uploads, key=lambda each: each.created_at or now())
+
+
+def _sources_of(workspace: Workspace, dataset: str | None) -> list[str]:
+    uploads = load_manifest(workspace.store, DatasetManifest, dataset).uploads if dataset else ()
+    return list(dict.fromkeys(upload.data for upload in uploads))
+
+
+def _described(workspace: Workspace, upload: _Upload) -> dict[str, Any]:
+    fields = {name: value for name, value in asdict(upload).items() if name != "etag"}
+    images = len(Source(workspace.store, upload.source).images) if upload.source else None
+    return fields | {"images": images, "created_at": upload.created_at and upload.created_at.isoformat()}
+
+
+def _choose(uploads: list[_Upload], project: str, which: str) -> _Upload:
+    def names(upload: _Upload) -> tuple[str, str]:
+        name = unicodedata.normalize("NFC", upload.name)
+        return name, name.rpartition("/")[2]
+
+    text = unicodedata.normalize("NFC", which).rstrip("/")
+    found = (
+        [each for each in uploads if which in (each.upload, each.source, each.run)]
+        or [each for each in uploads if text == names(each)[0]]
+        or [each for each in uploads if text.rpartition("/")[2] == names(each)[1]]
+    )
+    if not found:
+        raise InputError(f"{project} has no upload {which}; `netbrew uploads list {project}` shows them")
+    standing = {each.upload: each for each in found if each.state != "withdrawn"}
+    if len(standing) > 1:
+        choices = ", ".join(f"{each.upload} ({each.name}, {each.state})" for each in standing.values())
+        raise InputError(f"{which} fits several uploads; name one by its id: {choices}")
+    return next(iter(standing.values()), found[-1])
+
+
+def _as_it_is_now(uploads: list[_Upload], earlier: _Upload) -> _Upload:
+    same = [each for each in uploads if (each.upload, each.name) == (earlier.upload, earlier.name)]
+    taken_in = [each for each in uploads if each.source and (each.name, each.run) == (earlier.name, earlier.run)]
+    return (same or taken_in)[0]
+
+
+def _remove(workspace: Workspace, name: str, upload: _Upload) -> None:
+    """Does nothing if the dataset changes meanwhile."""
+    store, base = workspace.store, workspace.projects.dataset_id(name)
+    if not base or not upload.source or upload.source not in _sources_of(workspace, base):
+        return
+    current = Dataset.open(store, base)
+    is_all = all(each.data == upload.source for each in current.manifest.uploads)
+    smaller = None if is_all else version_of(Dataset.open(store, withdraw_source(store, base, upload.source)), base)
+    with workspace.database.transaction() as session:
+        project = lock_project(session, name)
+        if project.dataset_id != base:
+            return
+        if smaller:
+            adopt_dataset(session, name, smaller)
+        else:
+            project.dataset_id, project.former_labels = None, list(current.labels)
+        insert_if_absent(session, AdditionRow, project=name, source=upload.source, name=upload.name)
+        session.execute(update(AdditionRow).filter_by(project=name, source=upload.source).values(withdrawn_at=now()))
+
+
+def _dequeue(workspace: Workspace, project: str, upload: _Upload) -> None:
+    """Does nothing if its run has taken it in meanwhile."""
+    assert upload.run
+    with workspace.database.transaction() as session:
+        run = lock_run(session, upload.run)
+        rows = session.scalars(select(UploadRow).filter_by(project=project, run_id=run.id)).all()
+        row = next(each for each in rows if (each.name, each.etag) == (upload.name, upload.etag))
+        if run.plan_key and not row.error:
+            return
+        row.withdrawn_at = now()
+        add_log(session, run.id, f"{row.name} was withdrawn", logging.INFO)
+        if run.status in ACTIVE and all(each.withdrawn_at for each in rows):
+            end_run(session, run, Status.CANCELLED)
+
+
+def _about_the_serving_model(workspace: Workspace, project: str, upload: _Upload) -> Iterator[str]:
+    serving = workspace.versions.find(project)
+    dataset = serving and workspace.load(ModelCard, serving.card_key).lineage.dataset
+    if serving and upload.source in _sources_of(workspace, dataset):
+        yield (
+            f"{serving.name} has learnt from {upload.name}, and still serves. `netbrew models rollback {project}` "
+            "serves an earlier model, and a run with --set warm_start=false starts without it"
+        )
