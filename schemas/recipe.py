@@ -96,6 +96,8 @@ class Recipe(ComputingKeys, UpkeepKeys):
     """Of the training images, held out to choose by, where the dataset has no validation side."""
     validation_size: Count = 0
     """The same as a number of samples."""
+    validation_interval: Count = 0
+    """In iterations. With 0, every epoch; without callbacks, also at least ten times."""
     patience: Count = 0
     """Stop after so many validations without a new best, and keep the best. With 0, never."""
 
@@ -114,7 +116,7 @@ class Recipe(ComputingKeys, UpkeepKeys):
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
         # Each message starts with the key at fault, which lets a solver's reader name its line.
-        if self.momentum and self.type in ("AdaGrad", "RMSProp"):
+        if self.momentum and self.type in ("AdaGrad", "RMSProp", "Keras"):
             raise ValueError(f"momentum must be 0 with {self.type}")
         if self.lr_policy == "step" and not self.stepsize:
             raise ValueError('lr_policy "step" needs a stepsize above 0')

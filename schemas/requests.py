@@ -13,11 +13,11 @@ class TrainOptions(Schema):
     """The net, and how to train it."""
 
     solver: str = ""
-    """A Caffe solver, as a path or an s3:// URL. The files that it names are looked up beside it."""
+    """A Caffe solver or a CNTK or DELTA config, as a path or an s3:// URL. Files that it names lie beside it."""
     net: str = ""
-    """The net, as a path or an s3:// URL. Leave it empty for the one that the solver names."""
+    """A net, as a path or an s3:// URL, or a preset. Leave it empty for the solver's net or a fitting preset."""
     weights: str = ""
-    """A caffemodel, or a model such as pets@3, to fine-tune by layer name."""
+    """A weights file, or a model such as pets@3, to fine-tune by layer name."""
     snapshot: str = ""
     """A .solverstate, or the id of a run, to continue from."""
     seed: int = Field(-1, ge=-1, lt=2**53)
@@ -25,9 +25,11 @@ class TrainOptions(Schema):
     overrides: dict[str, JsonValue] = Field(default_factory=dict)
     """Recipe keys that replace the solver's, such as {"max_iter": 500, "base_lr": 0.001}."""
     time_limit: float = Field(0, ge=0, allow_inf_nan=False)
-    """Seconds of training after which the model is taken as it is. With 0 there is no limit."""
+    """Seconds to which the training is fitted. With 0 there is no limit."""
     group_by: str = ""
     """A regular expression. Files in whose names it finds the same text stay on one side of the split."""
+    nodata: str = Field("", pattern="^(-?[0-9]{1,9})?$")
+    """The value in masks that marks pixels without data. Leave it empty for the masks' own, or else 255."""
 
 
 class TrainRequest(Schema):

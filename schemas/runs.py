@@ -46,12 +46,18 @@ class Setup(Record):
     """The nets and mean files that the specs name, by the name that they use."""
     weights: StoredFile | None = None
     weights_card: WeightsCard | None = None
-    """With it, the weights are one of our models'. Without, they are a file of the net's format."""
+    """With it, the weights are one of our models'."""
+    weights_are_caffe: bool = True
+    """Whether weights without a card are a caffemodel. If not, the net's front end or preset reads them."""
     solverstate: StoredFile | None = None
     snapshot_run: str | None = None
     overrides: dict[str, JsonValue] = Field(default_factory=dict)
     time_limit: float = 0
     group_by: str | None = None
+    nodata: int | None = None
+    """The value in masks that marks pixels without data."""
+    is_autoencoder: bool = False
+    """The images need no labels."""
 
     def files(self) -> list[StoredFile]:
         given = (self.solver, self.net, self.weights, self.solverstate, *self.companions.values())
@@ -63,6 +69,8 @@ class Job(Record):
     data: str
     test: str | None = None
     setup: Setup
+    own_start: bool = False
+    """The weights or the snapshot were given for this run, and not by its project."""
 
 
 class Feed(Schema):

@@ -41,6 +41,7 @@ def train(
     set: Mapping[str, Any] | None = None,
     time_limit: str | float | None = None,
     group_by: str | None = None,
+    nodata: int | None = None,
     out: Location | None = None,
 ) -> dict[str, Any]:
     """Train and evaluate a model. The keywords are the options of `netbrew train`, and the result is its JSON."""
@@ -59,6 +60,7 @@ def train(
         set=set,
         time_limit=time_limit,
         group_by=group_by,
+        nodata=nodata,
     )
     request = TrainRequest(data=os.fspath(data), test=os.fspath(test or ""), project=project or "", options=options)
     workspace, run = Workspace(), new_run_id()

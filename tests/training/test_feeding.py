@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from netbrew.schemas.preprocessing import ImageFormat, Preprocessing
+from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Feed
-from netbrew.training.batches import Batches, indices_of_pass
+from netbrew.training.batches import Batches, indices_of
 from netbrew.training.prefetch import prefetching
+from netbrew.training.samples import samples_of
 from netbrew.training.transforms import net_inputs
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (7, 6, 9, 3), dtype=np.uint8)
@@ -22,7 +24,12 @@ class Images(SimpleNamespace):
 def batches_of(batch_size=3, seed=0, **steps):
     preprocessing = Preprocessing(image=ImageFormat(height=6, width=9, channels=3), channel_order="bgr", **steps)
     feed = Feed(image_input="data", label_input="label", batch_size=batch_size, preprocessing=preprocessing)
-    return Batches(Images(targets=np.arange(7), pixels=lambda _: PIXELS), feed, seed)
+    samples = samples_of(Images(targets=np.arange(7), pixels=lambda _: PIXELS), feed)
+    return Batches(samples, feed, Recipe(base_lr=0, max_iter=0, random_seed=seed))
+
+
+def indices_of_pass(number, batch_size, size, seed):
+    return indices_of(range(number * batch_size, (number + 1) * batch_size), size, seed)
 
 
 def test_a_list_is_read_as_it_stands_and_wraps_within_a_batch():

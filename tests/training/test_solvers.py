@@ -9,15 +9,18 @@ import tensorflow as tf
 from netbrew.backends.keras import Variables
 from netbrew.formats.caffe.net import read_net
 from netbrew.formats.caffe.reader import read_graph
-from netbrew.formats.caffe.solver import make_recipe, read_solver, stated_keys
+from netbrew.formats.caffe.solver import instructions_of, read_solver
 from netbrew.formats.caffe.solverstate import read_solverstate
 from netbrew.formats.caffe.weights import match_weights, read_caffemodel
 from netbrew.schemas.caffe_pb2 import TRAIN, NetState
 from netbrew.schemas.recipe import Recipe
 from netbrew.training.checkpoints import Checkpoint, history_slots
+from netbrew.training.dials import Dials
 from netbrew.training.optimiser import Optimiser
 from netbrew.training.rates import learning_rate
+from netbrew.training.recipes import make_recipe
 from netbrew.training.step import Step
+from netbrew.training.timetable import Timetable
 from tests.support.reference import REFERENCE, needs_reference, recorded
 
 
@@ -27,7 +30,8 @@ def run_steps(recipe, graph, start, batches):
     optimiser = Optimiser(recipe, graph, variables, start.history)
     passes = iter(tf.data.Dataset.from_tensor_slices(batches).skip(start.iteration * recipe.iter_size))
     step = Step(recipe, graph, variables, optimiser, lambda: next(passes))
-    losses = [step(iteration)["loss"] for iteration in range(start.iteration, recipe.max_iter)]
+    dials = Dials(recipe, Timetable(recipe, 1, 1))
+    losses = [step(iteration, dials.at(iteration))["loss"] for iteration in range(start.iteration, recipe.max_iter)]
     return losses, Checkpoint(variables.weights(), optimiser.history(), recipe.max_iter)
 
 
@@ -35,7 +39,7 @@ class Case:
     def __init__(self, folder):
         self.folder = folder
         solver = read_solver((folder / "solver.prototxt").read_bytes(), "solver")
-        self.recipe = make_recipe(stated_keys(solver), {}, solver)
+        self.recipe = make_recipe(instructions_of(solver), {})
         self.graph = read_graph(read_net((folder / "net.prototxt").read_bytes(), "net"), NetState(phase=TRAIN)).graph
         self.rows = list(csv.DictReader((folder / "losses.tsv").read_text().splitlines(), delimiter="\t"))
 

@@ -7,6 +7,7 @@ import click
 from netbrew.cli.output import Result, percent, reports
 
 C = TypeVar("C", bound=Callable[..., Any])
+_SHARES, _OTHERS = ("accuracy", "iou"), ("mse", "psnr")
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
@@ -30,14 +31,17 @@ group_option = click.option(
 def recipe_options(command: C) -> C:
     """The options whose values are the keywords of `netbrew.training.options.train_options`."""
     options = (
-        click.option("--solver", metavar="FILE", help="A Caffe solver."),
-        click.option("--net", metavar="SPEC", help="The net, in place of the one that the solver names."),
+        click.option("--solver", metavar="FILE", help="A Caffe solver, a CNTK config or a DELTA config."),
+        click.option(
+            "--net", metavar="SPEC", help="A net in any format, or a preset. By default, the solver's or a preset."
+        ),
         click.option("--weights", metavar="FILE|MODEL", help="Fine-tune these weights, matched by layer name."),
         click.option("--snapshot", metavar="FILE|RUN", help="Continue from a .solverstate or a run."),
         click.option("--seed", type=click.IntRange(min=0), help="The seed of every random choice."),
         set_option,
-        click.option("--time-limit", metavar="TIME", help="Stop training after this long, such as 90s, 10m or 2h."),
+        click.option("--time-limit", metavar="TIME", help="Fit the training to this time, such as 90s, 10m or 2h."),
         group_option,
+        click.option("--nodata", type=int, metavar="VALUE", help="The value in masks that marks pixels without data."),
     )
     for option in reversed(options):
         command = option(command)
@@ -46,7 +50,9 @@ def recipe_options(command: C) -> C:
 
 def _as_text(result: Result) -> str:
     lines = [f"run       {result['run']}", f"model     {result['model']} ({result['reason']})"]
-    lines.append(f"accuracy  {percent(result['metrics']['accuracy'])}")
+    for name, value in result["metrics"].items():
+        if name in _SHARES or (name in _OTHERS and value is not None):
+            lines.append(f"{name:10}{percent(value) if name in _SHARES else format(value, '.4g')}")
     lines.append(f"report    {result['report']}")
     return "\n".join(lines)
 

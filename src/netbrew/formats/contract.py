@@ -30,6 +30,8 @@ class Source:
     """The file that this one calls by a name, if there is one."""
     may_run: bool = False
     """Its own user named it, on this machine."""
+    net: "Source | None" = None
+    """A file of the same format, given in the place of the net that this solver names."""
 
     def beside(self, name: str, origin: Origin) -> "Source":
         if found := self.find(name):
@@ -45,6 +47,10 @@ class Asked:
     classes: int | None = None
     weights: Source | None = None
     """A weights file of the format's own. Arrays by parameter name, which any format takes, never come here."""
+    arrays: frozenset[str] = frozenset()
+    """The names of those arrays."""
+    to_run: bool = False
+    """The net is to be run as it is, and not described or written."""
 
 
 @dataclass(frozen=True)

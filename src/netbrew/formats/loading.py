@@ -28,13 +28,17 @@ def load_net(
     shapes: Mapping[str, tuple[int, ...]] | None = None,
     classes: int | None = None,
     seed: int = 0,
+    to_run: bool = False,
 ) -> Loaded:
     """Parameters that `weights` lacks are drawn by the net's own rules from `seed`."""
     file = None if weights is None else open_source(weights, trusted=False)
     by_name = file if file and holds_arrays(file) else None
-    reading = read(open_source(spec, trusted=True), Asked(phase, shapes or {}, classes, None if by_name else file))
+    given = read_arrays(by_name) if by_name else {}
+    names = frozenset(name.removeprefix("param/") for name in given)
+    asked = Asked(phase, shapes or {}, classes, None if by_name else file, names, to_run)
+    reading = read(open_source(spec, trusted=True), asked)
     graph = reading.graph
-    named, missing = match_arrays(graph, read_arrays(by_name), by_name.name) if by_name else ({}, [])
+    named, missing = match_arrays(graph, given, by_name.name) if by_name else ({}, [])
     arrays = reading.weights | named
-    fresh = {p.name: initial_value(p, seed) for p in graph.parameters if p.name not in arrays}
+    fresh = {p.name: initial_value(p, seed + reading.seed_offset) for p in graph.parameters if p.name not in arrays}
     return Loaded(graph, arrays | fresh, (*reading.warnings, *missing), trained=bool(arrays))

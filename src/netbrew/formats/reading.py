@@ -19,6 +19,8 @@ class Reading:
     """Says which size is missing."""
     weights: Weights = field(default_factory=dict)
     """Those that the spec or its weights file holds."""
+    seed_offset: int = 0
+    """Added to the seed of the others."""
     description: Mapping[str, Any] = field(default_factory=dict)
     """Keys of `describe` that the source framework would give otherwise than the graph does."""
 

@@ -1,19 +1,23 @@
-"""Which images each pass takes, and how they are cropped and flipped.
+"""Which samples each pass takes, and how they are changed, cropped and flipped.
 
-Both follow from the seed and the number of the pass alone, so a resumed run sees what an unbroken one would.
+All of it follows from the seed and the number of the pass alone, so a resumed run sees what an unbroken one would.
 """
 
 from functools import lru_cache
 
 import numpy as np
 
-from netbrew.datasets import Split
+from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Feed
+from netbrew.training.augmentations import augmentations_of
+from netbrew.training.samples import Samples
+from netbrew.training.timetable import Timetable
 
 Batch = tuple[np.ndarray, ...]
-"""Pixels (N, H, W, C), labels, and the top and left of each image's crop, and whether it is flipped."""
+"""Pixels (N, H, W, C), labels or masks, and the top and left of each image's crop, and whether it is flipped."""
 
 _ORDER, _AUGMENTATION = 0, 1  # separate streams of one seed
+_MOST_SHUFFLED = 2**26  # tiles at a small stride can be too many to list, and are then drawn at random
 
 
 @lru_cache(maxsize=2)
@@ -21,9 +25,11 @@ def _shuffled(size: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, _ORDER, epoch]).permutation(size)
 
 
-def indices_of_pass(number: int, batch_size: int, size: int, seed: int | None) -> np.ndarray:
+def indices_of(span: range, size: int, seed: int | None) -> np.ndarray:
     """Like Caffe, read the list as it stands and wrap round within a batch. With a seed, shuffle it every epoch."""
-    epochs, indices = np.divmod(np.arange(number * batch_size, (number + 1) * batch_size), size)
+    if seed is not None and size > _MOST_SHUFFLED:
+        return np.random.default_rng([seed, _ORDER, span.start]).integers(0, size, len(span))
+    epochs, indices = np.divmod(np.arange(span.start, span.stop), size)
     if seed is not None:
         for epoch in range(epochs[0], epochs[-1] + 1):
             indices[epochs == epoch] = _shuffled(size, seed, epoch)[indices[epochs == epoch]]
@@ -31,24 +37,37 @@ def indices_of_pass(number: int, batch_size: int, size: int, seed: int | None) -
 
 
 class Batches:
-    def __init__(self, split: Split, feed: Feed, seed: int) -> None:
-        self.feed = feed
-        self.size = len(split)
-        self._seed = seed
-        self._targets = split.targets.astype(np.float32)
-        self._pixels = split.pixels(feed.preprocessing.image)
+    def __init__(self, samples: Samples, feed: Feed, recipe: Recipe) -> None:
+        self.feed, self.size = feed, len(samples)
+        self.timetable = Timetable(recipe, self.size, feed.batch_size)
+        self._samples, self._seed, self._augmentations = samples, recipe.random_seed, augmentations_of(recipe)
         image, (height, width) = feed.preprocessing.image, feed.preprocessing.input_size
         self._slack = (image.height - height, image.width - width)
 
+    @property
+    def is_varied(self) -> bool:
+        """Whether training may see one image in several ways."""
+        return bool(self._augmentations or any(self._slack) or self.feed.preprocessing.mirror)
+
+    def indices(self, number: int) -> np.ndarray:
+        return indices_of(self.timetable.span(number), self.size, self._seed if self.feed.shuffle else None)
+
     def for_training(self, number: int) -> Batch:
-        count = self.feed.batch_size
-        indices = indices_of_pass(number, count, self.size, self._seed if self.feed.shuffle else None)
-        random = np.random.default_rng([self._seed, _AUGMENTATION, number])
+        pixels, targets = self._samples[self.indices(number)]
+        count, random = len(pixels), np.random.default_rng([self._seed, _AUGMENTATION, number])
         top, left = (random.integers(0, slack + 1, count) for slack in self._slack)
         flipped = random.integers(0, 2 if self.feed.preprocessing.mirror else 1, count).astype(bool)
-        return self._pixels[indices], self._targets[indices], top, left, flipped
+        has_masks = self.feed.target == "mask"
+        for augment in self._augmentations:
+            pixels, masks = augment(pixels, targets if has_masks else None, random)
+            targets = masks if has_masks else targets
+        return pixels, _labels(targets, count), top, left, flipped
 
     def for_testing(self, start: int, stop: int) -> Batch:
-        indices = np.arange(start, stop)
-        top, left = (np.full(len(indices), slack // 2, np.int64) for slack in self._slack)
-        return self._pixels[indices], self._targets[indices], top, left, np.zeros(len(indices), bool)
+        count, (pixels, targets) = stop - start, self._samples[np.arange(start, stop)]
+        top, left = (np.full(count, slack // 2, np.int64) for slack in self._slack)
+        return pixels, _labels(targets, count), top, left, np.zeros(count, bool)
+
+
+def _labels(targets: np.ndarray | None, count: int) -> np.ndarray:
+    return np.zeros(count, np.float32) if targets is None else targets.astype(np.float32)

@@ -6,12 +6,15 @@ from typing import Any
 from netbrew.datasets import Dataset, ingest_source
 from netbrew.datasets.toc import OURS, write_images, write_tocs
 from netbrew.errors import InputError, Origin
+from netbrew.formats.caffe.rewrite import NET_FILE
 from netbrew.schemas.requests import SCRATCH, TrainOptions
+from netbrew.schemas.runs import Setup
 from netbrew.storage.user_files import check_output_folder
 from netbrew.storage.workspace import Workspace
+from netbrew.training.building import build
 from netbrew.training.gathering import gather
 from netbrew.training.indexing import index
-from netbrew.training.rewriting import build
+from netbrew.training.starting import Given
 
 
 def prepare_folder(
@@ -21,7 +24,10 @@ def prepare_folder(
     store, setup = workspace.store, gather(workspace, options, trusted=True)
     version = index(workspace, SCRATCH, ingest_source(store, data), ingest_source(store, test) if test else None)
     dataset = Dataset.open(store, version.id)
-    built = build(store, setup, dataset)
+    built = build(store, setup, dataset, Given(workspace, Setup()))
+    if NET_FILE not in built.files:
+        cause = "prepare takes a Caffe net; `netbrew convert --to caffe` makes one of this"
+        raise InputError(cause, Origin(options.net or options.solver))
     if not (out / OURS).exists():
         for path in filter(Path.exists, (out / name for name in built.files)):
             raise InputError(

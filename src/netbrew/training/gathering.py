@@ -1,60 +1,71 @@
 """Find, check and copy to the store every file that train options name. Nothing is stored unless all is well."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from netbrew import presets
 from netbrew.errors import InputError, Origin, SpecError
-from netbrew.formats.caffe.files import choose_nets, mean_files
+from netbrew.formats.arrays import holds_arrays
+from netbrew.formats.caffe.files import Nets, mean_files
 from netbrew.formats.caffe.mean import read_mean
-from netbrew.formats.caffe.net import NetSpec, read_net
-from netbrew.formats.caffe.solver import Solver, read_solver, stated_keys
+from netbrew.formats.caffe.solver import Solver
 from netbrew.formats.caffe.solverstate import read_solverstate
 from netbrew.formats.caffe.weights import read_caffemodel
+from netbrew.formats.contract import Source
+from netbrew.formats.detect import front_end
+from netbrew.formats.sources import open_source
 from netbrew.graph.serial import dump_weights
 from netbrew.models.loading import is_model, load_model
+from netbrew.models.storing import CARD_FILE
 from netbrew.schemas.requests import TrainOptions
 from netbrew.schemas.runs import Setup, StoredFile, WeightsCard
 from netbrew.storage.blobs import key_of
 from netbrew.storage.user_files import find_beside, read_user_file
 from netbrew.storage.workspace import Workspace
-from netbrew.training.specs import Specs
+from netbrew.training.recipes import laid_over, without_those_of
+from netbrew.training.specs import read_specs
+
+_WEIGHTS_IN_FOLDER = "model.safetensors"
+_MOST_COMPANIONS = 256
 
 
 def gather(
     workspace: Workspace, options: TrainOptions, *, trusted: bool = False, standing: Setup | None = None
 ) -> Setup:
     """`standing` is the project's setup, which supplies what the options leave out."""
-    files = _Files(workspace, trusted)
-    base = standing or Setup()
-    solver_file = files.take(options.solver) if options.solver else base.solver
-    solver = read_solver(files.content(solver_file), solver_file.name) if solver_file else None
-    overrides = dict(base.overrides)
-    if options.solver and solver:
-        overrides = {key: value for key, value in overrides.items() if key not in stated_keys(solver)}
-    overrides |= options.overrides | ({"random_seed": options.seed} if options.seed >= 0 else {})
+    base, is_new_net = standing or Setup(), bool(options.net or options.solver)
+    files = _Files(workspace, trusted, {} if is_new_net else dict(base.companions), base.companions)
+    is_preset = presets.is_preset(options.net) and not Path(options.net).is_file()
+    preset = options.net.lower() if is_preset else None if is_new_net else base.preset
+    solver = files.open(options.solver) if options.solver else files.reopen(base.solver)
+    net = files.open(options.net) if options.net and not is_preset else None if is_new_net else files.reopen(base.net)
 
-    is_new_net = bool(options.net or options.solver)
-    net_file = files.take(options.net) if options.net else None if is_new_net else base.net
-    if not solver and not net_file:
-        raise InputError("there is nothing to train: give --solver, --net or both")
-    files.companions = {} if is_new_net else dict(base.companions)
-    given = read_net(files.content(net_file), net_file.name) if net_file else None
-    nets = choose_nets(solver, given, files.net)
-    Specs(solver, nets, overrides).recipe()
-    if is_new_net:
-        files.take_means(mean_files(nets.spec))
+    specs = read_specs(solver, net, {}, awaits_preset=bool(preset))
+    kept = without_those_of(base.overrides, specs.stated.keys if specs.stated and options.solver else {})
+    overrides = laid_over(kept, options.overrides | ({"random_seed": options.seed} if options.seed >= 0 else {}))
+    recipe = replace(specs, overrides=overrides).recipe()
+    if isinstance(specs.net, Nets):
+        if is_new_net:
+            files.take_means(mean_files(specs.net.spec))
+    elif specs.net and (front := front_end(specs.net.data)):
+        data = front.keep(specs.net)
+        net = replace(net, data=data) if net and net is specs.net else net
 
-    start = files.start(options, solver if options.solver else None)
+    takes_caffemodel = isinstance(specs.net, Nets)
+    start = files.start(options, specs.caffe_solver if options.solver else None, takes_caffemodel)
     if start == Setup() and not options.net:  # weights belong to their net
-        start = Setup(weights=base.weights, weights_card=base.weights_card)
-    files.store()
+        start = Setup(weights=base.weights, weights_card=base.weights_card, weights_are_caffe=base.weights_are_caffe)
     chosen: dict[str, object] = {
-        "solver": solver_file,
-        "net": net_file,
+        "solver": solver and files.take(solver.name, solver.data),
+        "net": net and files.take(net.name, net.data),
+        "preset": preset,
+        "nodata": int(options.nodata) if options.nodata else base.nodata,
+        "is_autoencoder": recipe.target == "image",
         "companions": files.companions,
         "overrides": overrides,
     }
     chosen |= {"time_limit": options.time_limit or base.time_limit, "group_by": options.group_by or base.group_by}
+    files.store()
     return start.model_copy(update=chosen)
 
 
@@ -62,7 +73,8 @@ def gather(
 class _Files:
     workspace: Workspace
     trusted: bool
-    companions: dict[str, StoredFile] = field(default_factory=dict)
+    companions: dict[str, StoredFile]
+    standing: dict[str, StoredFile]
     _held: dict[str, bytes] = field(default_factory=dict)
 
     def take(self, location: str, data: bytes | None = None) -> StoredFile:
@@ -78,10 +90,34 @@ class _Files:
         for data in self._held.values():
             self.workspace.store.add("specs", data)
 
-    def net(self, name: str, origin: Origin) -> NetSpec:
-        if name not in self.companions:
-            self.companions[name] = self._named(name, origin, "put the net there, or give --net")
-        return read_net(self.content(self.companions[name]), self.companions[name].name)
+    def open(self, location: str) -> Source:
+        return self._noting(open_source(location, trusted=self.trusted))
+
+    def _noting(self, source: Source) -> Source:
+        """Each file that it finds becomes a companion."""
+
+        def find(name: str) -> Source | None:
+            if not (found := source.find(name)):
+                return None
+            file = self.take(found.name, found.data)
+            if self.companions.setdefault(name, file).key != file.key:
+                cause = f"{name!r} means {found.name} here and {self.companions[name].name} elsewhere; rename one"
+                raise SpecError(cause, Origin(source.name))
+            if len(self.companions) > _MOST_COMPANIONS:
+                raise SpecError(f"the specs name more than the limit of {_MOST_COMPANIONS} files", Origin(source.name))
+            return self._noting(found)
+
+        return replace(source, find=find)
+
+    def reopen(self, file: StoredFile | None) -> Source | None:
+        """One of the standing setup's files, which finds only what it found before."""
+
+        def find(name: str) -> Source | None:
+            if name in self.standing:
+                self.companions.setdefault(name, self.standing[name])
+            return self.reopen(self.standing.get(name))
+
+        return file and Source(file.name, self.content(file), find)
 
     def take_means(self, named_by: dict[str, str]) -> None:
         for name, net in named_by.items():
@@ -89,7 +125,7 @@ class _Files:
                 self.companions[name] = self.take(location)
                 read_mean(self.content(self.companions[name]), location)
 
-    def start(self, options: TrainOptions, solver: Solver | None) -> Setup:
+    def start(self, options: TrainOptions, solver: Solver | None, takes_caffemodel: bool) -> Setup:
         """The fields of a setup that say what training starts from."""
         if options.weights and options.snapshot:
             raise InputError("--weights starts afresh from given weights and --snapshot continues; give one of them")
@@ -98,7 +134,7 @@ class _Files:
         if options.snapshot:
             return self._snapshot(options.snapshot)
         if options.weights:
-            return self._weights(options.weights)
+            return self._weights(options.weights, takes_caffemodel)
         if solver and solver.message.weights:
             if len(solver.message.weights) > 1 or "," in solver.message.weights[0]:
                 raise SpecError("only one weights file can be loaded", solver.origin("weights", 0))
@@ -108,12 +144,17 @@ class _Files:
             return Setup(weights=self._checked(file))
         return Setup()
 
-    def _weights(self, name: str) -> Setup:
-        if is_model(name, self.workspace):
+    def _weights(self, name: str, takes_caffemodel: bool) -> Setup:
+        if (pretrained := Path(name, _WEIGHTS_IN_FOLDER)).is_file() and not Path(name, CARD_FILE).exists():
+            name = str(pretrained)
+        elif is_model(name, self.workspace):
             model = load_model(name, self.workspace)
             card = WeightsCard(labels=model.card.labels, preprocessing=model.card.preprocessing)
             return Setup(weights=self.take(model.name or name, dump_weights(model.weights)), weights_card=card)
-        return Setup(weights=self._checked(self.take(name)))
+        file = self.take(name)
+        if holds_arrays(Source(name, self.content(file))) or not takes_caffemodel:
+            return Setup(weights=file, weights_are_caffe=False)
+        return Setup(weights=self._checked(file))
 
     def _snapshot(self, name: str) -> Setup:
         if name.isalnum() and not Path(name).exists():

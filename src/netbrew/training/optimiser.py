@@ -1,6 +1,6 @@
-"""Caffe's six solvers. Keras's optimisers differ from them in decay, momentum and epsilon, so none is used."""
+"""Caffe's six solvers, which differ from Keras's optimisers in decay, momentum and epsilon; and CNTK's rule."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -9,19 +9,24 @@ from netbrew.backends.keras import Variables
 from netbrew.graph import Graph, Weights
 from netbrew.schemas.recipe import Recipe
 from netbrew.training.checkpoints import history_slots
+from netbrew.training.dials import LEARNS, MOMENTUM, RATE, SAMPLES
+from netbrew.training.freezing import learners
+from netbrew.training.keras_optimiser import KerasOptimiser
 
 
 class Optimiser:
     def __init__(self, recipe: Recipe, graph: Graph, variables: Variables, history: Sequence[Weights]) -> None:
         self._recipe = recipe
         self._variables = variables
-        self._parameters = [each for each in graph.parameters if each.lr_mult and not each.is_state]
-        self.trainable = [variables.by_name[parameter.name] for parameter in self._parameters]
+        self._learners = learners(recipe, graph)
+        names = [learner.parameter.name for learner in self._learners]
+        self.trainable = [variables.by_name[name] for name in names]
+        self._keras = KerasOptimiser(recipe, self._learners, variables, history) if recipe.type == "Keras" else None
         # TensorFlow's fused momentum update adds its buffer to the weights, where Caffe subtracts its own.
-        self._sign = -1 if recipe.type in ("SGD", "Nesterov") else 1
+        self._sign = -1 if recipe.type in ("SGD", "Nesterov", "CNTK") else 1
         self._history = [
-            {each.name: self._buffer(each.name, history[slot] if history else {}) for each in self._parameters}
-            for slot in range(history_slots(recipe.type))
+            {name: self._buffer(name, history[slot] if history else {}) for name in names}
+            for slot in range(0 if self._keras else history_slots(recipe.type))
         ]
 
     def _buffer(self, name: str, stored: Weights) -> tf.Variable:
@@ -30,6 +35,8 @@ class Optimiser:
         return tf.Variable(tf.zeros_like(self._variables.by_name[name]))
 
     def history(self) -> tuple[Weights, ...]:
+        if self._keras:
+            return (self._keras.history(),)
         return tuple(
             {
                 name: np.asarray(self._variables.to_source(name, self._sign * held.numpy()))
@@ -38,20 +45,52 @@ class Optimiser:
             for slot in self._history
         )
 
-    def apply(self, sums: Sequence[tf.Tensor], rate: tf.Tensor, iteration: tf.Tensor) -> None:
+    def apply(self, sums: Sequence[tf.Tensor], dials: Mapping[str, tf.Tensor], iteration: tf.Tensor) -> None:
         """Update by the gradients summed over `iter_size` passes, in Caffe's order: clip, average, decay."""
         recipe = self._recipe
         factor = 1 / recipe.iter_size
         if recipe.clip_gradients >= 0:
             norm = tf.linalg.global_norm(sums)
             factor *= tf.where(norm > recipe.clip_gradients, recipe.clip_gradients / norm, 1.0)
-        for parameter, weights, gradient in zip(self._parameters, self.trainable, sums, strict=True):
+        gradients = []
+        dial = {name: tf.cast(value, sums[0].dtype) for name, value in dials.items()} if sums else {}
+        for learner, weights, gradient in zip(self._learners, self.trainable, sums, strict=True):
             if recipe.clip_gradients >= 0 or recipe.iter_size > 1:
                 gradient *= factor
-            if decay := recipe.weight_decay * parameter.decay_mult:
+            if recipe.type == "CNTK" and (limit := recipe.clip_per_sample) is not None:
+                gradient = (
+                    tf.clip_by_norm(gradient, limit)
+                    if recipe.clip_by_norm
+                    else tf.clip_by_value(gradient, -limit, limit)
+                )
+            if decay := recipe.weight_decay * learner.parameter.decay_mult:
                 gradient += decay * (weights if recipe.regularization_type == "L2" else tf.sign(weights))
-            history = [slot[parameter.name] for slot in self._history]
-            self._update(weights, history, gradient, rate * parameter.lr_mult, iteration)
+            if learner.thawed_as:
+                gradient *= dial[LEARNS + learner.thawed_as]
+            history, rate = [slot[learner.parameter.name] for slot in self._history], dial[RATE] * learner.lr_mult
+            if self._keras:
+                gradients.append(gradient)
+            elif recipe.type == "CNTK":
+                self._unit_gain(weights, history[0], gradient, rate * dial[SAMPLES], dial[MOMENTUM])
+            else:
+                self._update(weights, history, gradient, rate, iteration)
+        if self._keras:
+            self._keras.apply(gradients, dials)
+
+    def _unit_gain(
+        self, weights: tf.Variable, velocity: tf.Variable, grad: tf.Tensor, lr: tf.Tensor, momentum: tf.Tensor
+    ) -> None:
+        """CNTK's momentum takes from the new gradient the share that it gives to the old."""
+        tf.raw_ops.ResourceApplyKerasMomentum(
+            var=weights.handle,
+            accum=velocity.handle,
+            lr=lr * (1 - momentum),
+            grad=grad,
+            momentum=momentum,
+            use_nesterov=self._recipe.nesterov,
+        )
+        if self._recipe.l1_per_sample:
+            weights.assign(tf.sign(weights) * tf.nn.relu(tf.abs(weights) - lr * self._recipe.l1_per_sample))
 
     def _update(
         self, weights: tf.Variable, history: list[tf.Variable], grad: tf.Tensor, lr: tf.Tensor, iteration: tf.Tensor
@@ -74,7 +113,7 @@ class Optimiser:
                     accum=first, accum_update=second, rho=recipe.momentum, epsilon=recipe.delta, **shared
                 )
             case "Adam":
-                steps = tf.cast(iteration + 1, tf.float32)
+                steps = tf.cast(iteration + 1, weights.dtype)
                 ops.ResourceApplyAdam(
                     m=first,
                     v=second,

@@ -43,6 +43,7 @@ def train_options(
     set: Mapping[str, Any] | None = None,
     time_limit: str | float | None = None,
     group_by: str | None = None,
+    nodata: int | None = None,
 ) -> TrainOptions:
     try:
         return TrainOptions(
@@ -54,6 +55,7 @@ def train_options(
             overrides={key: _plain(value) for key, value in (set or {}).items()},
             time_limit=0 if time_limit is None else seconds(time_limit),
             group_by=group_by or "",
+            nodata="" if nodata is None else str(nodata),
         )
     except ValidationError as error:
         problem = error.errors()[0]

@@ -1,27 +1,33 @@
 """A run's plan: its graphs, recipe and starting point, checked and stored."""
 
+from dataclasses import replace
+
 from netbrew.datasets import Dataset
 from netbrew.graph.serial import dump_graph, dump_weights
 from netbrew.models.model import MEAN_IMAGE
 from netbrew.schemas.runs import Plan, Setup, Stage
 from netbrew.storage.blobs import BlobStore
 from netbrew.storage.workspace import Workspace
-from netbrew.training.rewriting import BuiltPhase, build
-from netbrew.training.starting import Given
+from netbrew.training.building import build, given_in
+from netbrew.training.built import BuiltPhase
+from netbrew.training.checkpoints import Checkpoint
 
 
 def make_plan(workspace: Workspace, setup: Setup, dataset_id: str) -> Plan:
     store = workspace.store
     dataset = Dataset.open(store, dataset_id)
-    given = Given(workspace, setup)
-    built = build(store, setup, dataset, given.habits)
+    given = given_in(workspace, setup)
+    built = build(store, setup, dataset, given)
     start = given.fit_to(built.train.graph, built.recipe, dataset)
+    first = start.checkpoint if start else Checkpoint({})
+    first = replace(first, weights=built.weights | first.weights)
     return Plan(
+        preset=built.preset,
         dataset=dataset_id,
         recipe=built.recipe,
         train=_stage(store, built.train),
         test=_stage(store, built.test),
-        start=store.add("weights", start.checkpoint.dump()) if start else None,
+        start=store.add("weights", first.dump()) if first.weights else None,
         started_from=start.source if start else None,
         time_limit=setup.time_limit,
         specs={name: store.add("specs", content) for name, content in built.files.items()},

@@ -10,8 +10,8 @@ from netbrew.training.batches import Batch
 
 
 @contextmanager
-def prefetching(batch_of_pass: Callable[[int], Batch], first: int) -> Iterator[tf.data.Iterator]:
-    """An iterator over the passes from `first` on, for use inside a compiled function."""
+def prefetching(batch_of_pass: Callable[[int], Batch], first: int, *, even: bool = True) -> Iterator[tf.data.Iterator]:
+    """An iterator over the passes from `first` on, for use inside a compiled function. `even` ones have one size."""
     failures: list[Exception] = []
 
     def generate() -> Iterator[Batch]:
@@ -20,7 +20,8 @@ def prefetching(batch_of_pass: Callable[[int], Batch], first: int) -> Iterator[t
         except Exception as error:  # noqa: BLE001 (raised again below)
             failures.append(error)
 
-    signature = tuple(tf.TensorSpec(array.shape, array.dtype) for array in batch_of_pass(first))
+    sample = batch_of_pass(first)
+    signature = tuple(tf.TensorSpec((len(part) if even else None, *part.shape[1:]), part.dtype) for part in sample)
     try:
         yield iter(tf.data.Dataset.from_generator(generate, output_signature=signature).prefetch(4))
     except tf.errors.OutOfRangeError:

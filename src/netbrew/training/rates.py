@@ -1,8 +1,9 @@
-"""Caffe's learning-rate policies. Iterations count from 0."""
+"""Caffe's learning-rate policies, and a cosine. Iterations count from 0."""
 
 import numpy as np
 
 from netbrew.schemas.recipe import Recipe
+from netbrew.training.keras_schedules import half_cosine
 
 
 def learning_rate(recipe: Recipe, iteration: int) -> float:
@@ -25,6 +26,8 @@ def _factor(recipe: Recipe, gamma: np.float64, iteration: int) -> np.float64 | f
             return gamma ** _steps_taken(recipe.stepvalue, iteration)
         case "poly":
             return np.float64(1 - iteration / max(recipe.max_iter, 1)) ** recipe.power
+        case "cosine":
+            return half_cosine(iteration / max(recipe.max_iter, 1))
         case "sigmoid":
             return float(1 / (1 + np.exp(-gamma * (iteration - recipe.stepsize))))
 

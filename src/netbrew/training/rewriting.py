@@ -1,76 +1,54 @@
-"""A setup's specs, rewritten for a dataset and checked by building their graphs."""
+"""A Caffe net and its solver, rewritten for a dataset and checked by building their graphs."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from google.protobuf import text_format
 
 from netbrew.datasets import Dataset, Split
-from netbrew.errors import SpecError
-from netbrew.formats.caffe.feeds import Habits, ImageFacts
-from netbrew.formats.caffe.files import fields_of_forks, mean_files
+from netbrew.errors import Origin, SpecError
+from netbrew.formats.caffe.feeds import ImageFacts
+from netbrew.formats.caffe.files import Nets, fields_of_forks, mean_files
 from netbrew.formats.caffe.mean import dump_mean, read_mean
 from netbrew.formats.caffe.reader import read_graph
 from netbrew.formats.caffe.rewrite import NET_FILE, SOLVER_FILE, RewrittenPhase, rewrite_net, rewrite_solver
-from netbrew.formats.caffe.solver import ignored_fields
+from netbrew.formats.caffe.solver import keys_beyond_caffe
+from netbrew.formats.contract import Source
 from netbrew.graph import Graph
-from netbrew.graph.passes import class_count, classifier
-from netbrew.graph.passes.labels import check_room_for_classes
+from netbrew.graph.passes import classifier
 from netbrew.graph.types import show
 from netbrew.schemas.preprocessing import Preprocessing
-from netbrew.schemas.recipe import Recipe
-from netbrew.schemas.runs import Feed, Setup
-from netbrew.storage.blobs import BlobStore
-from netbrew.training.rates import learning_rate
-from netbrew.training.specs import Specs, read_specs
+from netbrew.training.built import Built, BuiltPhase
+from netbrew.training.specs import Specs
+from netbrew.training.starting import Given
+from netbrew.training.validation import training_sides
 
 
-@dataclass(frozen=True)
-class BuiltPhase:
-    graph: Graph
-    feed: Feed
-    mean_image: np.ndarray | None
-
-
-@dataclass(frozen=True)
-class Built:
-    recipe: Recipe
-    train: BuiltPhase
-    test: BuiltPhase
-    files: dict[str, bytes]
-    """What real Caffe needs beside the images and their TOCs, by file name."""
-    notes: list[str]
-    warnings: list[str]
-    beyond_bvlc: list[str]
-    """Warnings for those who would hand `files` to BVLC Caffe 1.0."""
-
-
-def build(store: BlobStore, setup: Setup, dataset: Dataset, habits: Habits | None = None) -> Built:
-    specs = read_specs(setup, lambda file: store.get(file.key))
-    found = {name: setup.companions[name] for name in mean_files(specs.nets.spec) if name in setup.companions}
-    means = {name: read_mean(store.get(file.key), file.name) for name, file in found.items()}
+def rewrite(specs: Specs, nets: Nets, find: Callable[[str], Source | None], dataset: Dataset, given: Given) -> Built:
+    if (target := specs.recipe().target or dataset.target) != "class":
+        cause = f"a Caffe net is trained on classes, and the target here is the {target}; describe it in DELTA's YAML"
+        raise SpecError(cause, Origin(nets.spec.file))
+    means = {name: read_mean(file.data, file.name) for name in mean_files(nets.spec) if (file := find(name))}
     facts = ImageFacts(dataset.typical_size, dataset.uniform_size, dataset.channels, dataset.train.ordered)
-    net = rewrite_net(specs.nets, specs.recipe(), facts, means, habits or Habits())
-    recipe = specs.recipe(len(dataset.train) / net.train.feed.batch_size)
-    notes, warnings = _remarks_on_solver(specs, recipe)
-    if recipe.base_lr and recipe.max_iter and not learning_rate(recipe, recipe.max_iter - 1):
-        warnings.append(f'with lr_policy "{recipe.lr_policy}" and gamma {recipe.gamma:g}, the rate falls to 0')
-    notes += [*specs.nets.notes, *net.notes]
-    warnings += [*specs.nets.spec.warnings, *net.warnings]
+    net = rewrite_net(nets, specs.recipe(), facts, means, given.habits)
+    trained_on, _ = training_sides(dataset, specs.recipe(), net.train.feed)
+    recipe = specs.recipe(len(trained_on), net.train.feed.batch_size)
+    mode = "GPU" if _has_gpu() else "CPU"
+    solver_now = f"the solver now has net: {NET_FILE}, snapshot_prefix: snapshot and solver_mode: {mode}"
+    notes = [*([solver_now] if specs.caffe_solver else []), *nets.notes, *net.notes]
+    warnings = [*nets.spec.warnings, *net.warnings]
 
     classes, graphs = len(dataset.labels), []
     for phase in (net.train, net.test):
         steps = phase.feed.preprocessing
         shapes = {phase.feed.image_input: (steps.image.channels, *steps.input_size), phase.feed.label_input: ()}
         reading = read_graph(net.spec, phase.state, shapes=shapes, classes=classes)
-        classifier(reading.graph, classes)
-        check_room_for_classes(reading.graph, phase.feed.label_input, classes)
         graphs.append(reading.graph)
         warnings += reading.warnings
+    graphs = given.make_room(graphs, classes, net.spec)
+    classifier(graphs[0], classes)
     _check_shared(graphs[0], graphs[1], classes)
-    if (outputs := class_count(graphs[1])) > classes:
-        warnings.append(f"the net has {outputs} outputs for {classes} classes; the spare ones are never predicted")
 
     files: dict[str, bytes] = {}
     train, test = (_with_mean(*pair, dataset.train, files) for pair in zip((net.train, net.test), graphs, strict=True))
@@ -80,20 +58,11 @@ def build(store: BlobStore, setup: Setup, dataset: Dataset, habits: Habits | Non
     solver = rewrite_solver(recipe, net, len(dataset.test), gpu=_has_gpu())
     for name, message in ((SOLVER_FILE, solver), (NET_FILE, net.spec.message)):
         files[name] = text_format.MessageToString(message, as_utf8=True).encode()
-    return Built(recipe, train, test, files, notes, list(dict.fromkeys(warnings)), fields_of_forks(net.spec))
+    return Built(recipe, train, test, notes, warnings, files, [*fields_of_forks(net.spec), *keys_beyond_caffe(recipe)])
 
 
 def _has_gpu() -> bool:
     return any(Path("/dev").glob("nvidia[0-9]*"))
-
-
-def _remarks_on_solver(specs: Specs, recipe: Recipe) -> tuple[list[str], list[str]]:
-    if specs.solver:
-        notes, warnings = ignored_fields(specs.solver)
-        mode = "GPU" if _has_gpu() else "CPU"
-        notes.append(f"the solver now has net: {NET_FILE}, snapshot_prefix: snapshot and solver_mode: {mode}")
-        return notes, warnings
-    return [f"there is no solver, so {recipe.type} runs for {recipe.max_iter} iterations from {recipe.base_lr}"], []
 
 
 def _check_shared(train: Graph, test: Graph, classes: int) -> None:

@@ -1,35 +1,91 @@
-"""A setup's files, parsed."""
+"""A setup's files, parsed. A solver of any format goes with a net of any other."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
+from netbrew.errors import Origin, SpecError
 from netbrew.formats.caffe.files import Nets, choose_nets
-from netbrew.formats.caffe.net import read_net
-from netbrew.formats.caffe.solver import Solver, make_recipe, read_solver, stated_keys
+from netbrew.formats.caffe.net import NetSpec, read_net
+from netbrew.formats.caffe.solver import Solver, instructions_of, read_solver
+from netbrew.formats.contract import Instructions, Source
+from netbrew.formats.detect import front_end
 from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Setup, StoredFile
+from netbrew.training.recipes import Keys, make_recipe
+from netbrew.training.timetable import Timetable
 
-DEFAULT_EPOCHS, FEWEST_DEFAULT_ITERATIONS = 10, 300
+_DEFAULT_EPOCHS, _FEWEST_DEFAULT_ITERATIONS, _DEFAULT_TESTS = 10, 300, 10
+_ADAM = {"type": "Adam", "momentum": 0.9, "base_lr": 0.001, "lr_policy": "poly", "power": 1}
+_OF_THE_UPDATE = {*_ADAM, "weight_decay", "gamma", "warmup", "momentum2", "delta", "optimizer", "clip_gradients"}
 
 
 @dataclass(frozen=True)
 class Specs:
-    solver: Solver | None
-    nets: Nets
-    overrides: Mapping[str, Any]
+    net: Nets | Source | None
+    """Caffe's, another format's, or none as yet."""
+    stated: Instructions | None
+    stated_in: str | None
+    overrides: Keys
+    caffe_solver: Solver | None = None
+    preset_keys: Keys = field(default_factory=dict)
 
-    def recipe(self, batches_per_epoch: float = 1) -> Recipe:
-        if self.solver:
-            return make_recipe(stated_keys(self.solver, self.nets.test_net), self.overrides, self.solver)
-        iterations = max(FEWEST_DEFAULT_ITERATIONS, round(DEFAULT_EPOCHS * batches_per_epoch))
-        adam = {"type": "Adam", "momentum": 0.9, "base_lr": 0.001, "lr_policy": "poly", "power": 1}
-        return make_recipe(adam | {"max_iter": iterations, "test_interval": iterations // 10}, self.overrides)
+    def recipe(self, samples: int = 1, batch_size: int = 1) -> Recipe:
+        """With its length worked out for so many samples."""
+        stated = self.stated or Instructions({})
+        has_update = "base_lr" in stated.keys or self.caffe_solver is not None
+        defaults = {
+            key: value for key, value in self.preset_keys.items() if not has_update or key not in _OF_THE_UPDATE
+        }
+        if not has_update and "base_lr" not in defaults:
+            defaults |= _ADAM
+        if not self.caffe_solver:
+            iterations = max(_FEWEST_DEFAULT_ITERATIONS, round(_DEFAULT_EPOCHS * samples / batch_size))
+            defaults.setdefault("max_iter", iterations)
+        recipe = make_recipe(stated, self.overrides, defaults, self.stated_in)
+        length = recipe.max_iter
+        if recipe.epochs is not None:
+            length = min(2**31 - 1, Timetable(recipe, samples, batch_size).iterations(recipe.epochs))
+        worked_out: dict[str, object] = {"max_iter": length}
+        if not self.caffe_solver and "test_interval" not in recipe.model_fields_set:
+            worked_out["test_interval"] = length // _DEFAULT_TESTS
+        return recipe.model_copy(update=worked_out)
 
 
-def read_specs(setup: Setup, content: Callable[[StoredFile], bytes]) -> Specs:
-    solver = read_solver(content(setup.solver), setup.solver.name) if setup.solver else None
-    given = read_net(content(setup.net), setup.net.name) if setup.net else None
-    files = setup.companions
-    nets = choose_nets(solver, given, lambda name, _: read_net(content(files[name]), files[name].name))
-    return Specs(solver, nets, setup.overrides)
+def read_specs(solver: Source | None, net: Source | None, overrides: Keys, *, awaits_preset: bool = False) -> Specs:
+    if solver and (front := front_end(solver.data)):
+        if (stated := front.instructions(solver)) is None:
+            raise SpecError("this is a net, and says nothing of how to train it; give it as --net", Origin(solver.name))
+        if awaits_preset:
+            return Specs(None, stated, solver.name, overrides)
+        if net is None or front_end(net.data) is front:
+            return Specs(replace(solver, net=net), stated, solver.name, overrides)
+        return Specs(net if front_end(net.data) else _caffe_nets(None, None, net), stated, solver.name, overrides)
+
+    caffe_solver = read_solver(solver.data, solver.name) if solver else None
+    if solver and caffe_solver and not (net or awaits_preset) and (name := caffe_solver.message.net):
+        named = solver.find(name)
+        net = named if named and front_end(named.data) else None
+    front = front_end(net.data) if net else None
+    if solver and caffe_solver:
+        nets = net if front or awaits_preset else _caffe_nets(solver, caffe_solver, net)
+        stated = instructions_of(caffe_solver, nets.test_net if isinstance(nets, Nets) else 0)
+        return Specs(nets, stated, solver.name, overrides, caffe_solver)
+    if net and front:
+        return Specs(net, front.instructions(net), net.name, overrides)
+    return Specs(net and _caffe_nets(None, None, net), None, None, overrides)
+
+
+def _caffe_nets(file: Source | None, solver: Solver | None, given: Source | None) -> Nets:
+    def named(name: str, origin: Origin) -> NetSpec:
+        if not (found := file and file.find(name)):
+            raise SpecError(f"there is no file {name!r} beside this one; put the net there, or give --net", origin)
+        return read_net(found.data, found.name)
+
+    return choose_nets(solver, given and read_net(given.data, given.name), named)
+
+
+def stored_source(file: StoredFile | None, setup: Setup, content: Callable[[StoredFile], bytes]) -> Source | None:
+    """It finds nothing but the setup's companions."""
+    if file is None:
+        return None
+    return Source(file.name, content(file), lambda name: stored_source(setup.companions.get(name), setup, content))

@@ -9,29 +9,21 @@ from typing import Protocol
 
 import numpy as np
 
-from netbrew.backends.keras import Program, Variables
+from netbrew.backends.keras import Variables
 from netbrew.errors import Diverged
-from netbrew.graph import Graph
 from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Phase
-from netbrew.training.batches import Batches
+from netbrew.training.callbacks import Numbers
 from netbrew.training.checkpoints import Checkpoint
+from netbrew.training.dials import RATE, Dials
 from netbrew.training.optimiser import Optimiser
+from netbrew.training.pacing import Pacer
 from netbrew.training.periodic_test import PeriodicTest
 from netbrew.training.prefetch import prefetching
 from netbrew.training.progress import Progress
-from netbrew.training.rates import learning_rate
-from netbrew.training.step import Numbers, Step
-from netbrew.training.transforms import net_inputs
-
-
-@dataclass(frozen=True)
-class Side:
-    """A phase's graph, and what it is fed."""
-
-    graph: Graph
-    batches: Batches
-    mean_image: np.ndarray | None
+from netbrew.training.sides import Side
+from netbrew.training.step import Step
+from netbrew.training.stopping import Validations
 
 
 class Journal(Protocol):
@@ -52,46 +44,73 @@ class Limits:
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, train: Side, test: Side, start: Checkpoint, journal: Journal) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        train: Side,
+        test: Side,
+        start: Checkpoint,
+        journal: Journal,
+        validation: Side | None = None,
+    ) -> None:
         self._recipe, self._train, self._journal = recipe, train, journal
         self._variables = Variables([train.graph, test.graph], start.weights)
         self._optimiser = Optimiser(recipe, train.graph, self._variables, start.history)
-        self._test = PeriodicTest(recipe, Program(test.graph, self._variables), test.batches, test.mean_image)
+        self._test = PeriodicTest(test, self._variables, recipe.test_iter)
+        self._validate = validation and PeriodicTest(validation, self._variables)
+        self._dials = Dials(recipe, train.batches.timetable)
+        self.validations = Validations(recipe, train.batches.timetable, start)
         self._iteration = start.iteration
+        self._position = start.iteration if start.position is None else start.position
         self._losses = deque(start.recent_losses, maxlen=recipe.average_loss)
         self._began = time.monotonic() - start.seconds
         self._recent_steps: deque[float] = deque(maxlen=200)
 
     def run(self, limits: Limits) -> Checkpoint:
-        """Train to `max_iter` or to the time limit. The checkpoint that is returned has been saved."""
-        recipe, batches = self._recipe, self._train.batches
+        """Train to the schedule's end, the time limit or an early stop. The checkpoint that is returned was saved."""
+        recipe, side = self._recipe, self._train
         display = recipe.display or max(1, recipe.max_iter // 100)
+        pacer = Pacer(recipe.max_iter, limits.total if recipe.fit_time else math.inf, self._position)
         saved_at = self._seconds()
-        with prefetching(batches.for_training, self._iteration * recipe.iter_size) as iterator:
+        if self.validations.has(self._iteration):  # a new attempt forgets what was measured from here on
+            self._journal.measured("validation", self._iteration, self.validations.newest)
+        first = self._iteration * recipe.iter_size
+        with prefetching(side.for_training, first, even=side.batches.timetable.is_even) as iterator:
             step = Step(
                 recipe,
-                self._train.graph,
+                side.graph,
                 self._variables,
                 self._optimiser,
-                lambda: net_inputs(batches.feed, self._train.mean_image, next(iterator)),
-                [batches.feed.image_input],
+                lambda: side.inputs(next(iterator)),
+                side.channels_last,
             )
-            while self._iteration < recipe.max_iter and self._seconds() < limits.total:
+            while self._has_more() and self._seconds() < limits.total:
                 if _due(self._iteration, recipe.test_interval) and (self._iteration or recipe.test_initialization):
                     self._run_test()
-                numbers = self._smoothed(step(self._iteration))
+                numbers = self._smoothed(step(self._iteration, self._now()))
                 self._journal.progressed(self._progress(numbers["loss"]))
                 if _due(self._iteration, display):
                     self._record(numbers)
                 self._iteration += 1
+                pacer.advance(self._seconds(), self._iteration)
+                self._position = pacer.position
+                if _due(self._iteration, self.validations.interval):
+                    self._run_validation()
                 overdue = self._seconds() - saved_at >= limits.between_checkpoints
-                if (overdue or _due(self._iteration, recipe.snapshot)) and self._iteration < recipe.max_iter:
+                if (overdue or _due(self._iteration, recipe.snapshot)) and self._has_more():
                     self._save()
                     saved_at = self._seconds()
+            self._run_validation()
             final = self._save()
-            self._record(self._smoothed(step.look(self._iteration)))
+            self._record(self._smoothed(step.look(self._iteration, self._now())))
         self._run_test()
         return final
+
+    def _has_more(self) -> bool:
+        return self._position < self._recipe.max_iter and not self.validations.say_stop
+
+    def _now(self) -> Numbers:
+        return self._dials.at(self._iteration, self._position, self.validations.history)
 
     def _seconds(self) -> float:
         return time.monotonic() - self._began
@@ -104,19 +123,24 @@ class Trainer:
         return numbers | {"loss": fmean(self._losses)}
 
     def _record(self, numbers: Numbers) -> None:
-        rate = learning_rate(self._recipe, self._iteration)
-        self._journal.measured("train", self._iteration, numbers | {"learning_rate": rate})
+        self._journal.measured("train", self._iteration, numbers | {"learning_rate": self._now()[RATE]})
 
     def _run_test(self) -> None:
         if numbers := self._test(self._journal.alive):
             self._journal.measured("test", self._iteration, numbers)
+
+    def _run_validation(self) -> None:
+        if self._validate and not self.validations.has(self._iteration):
+            numbers = self._validate(self._journal.alive)
+            self.validations.add(self._iteration, numbers, self._variables.weights)
+            self._journal.measured("validation", self._iteration, numbers)
 
     def _progress(self, loss: float) -> Progress:
         # Timed from the end of the first step, which compiles.
         ends = self._recent_steps
         ends.append(self._seconds())
         pace = (ends[-1] - ends[0]) / (len(ends) - 1) if len(ends) > 1 else None
-        images = self._train.batches.feed.batch_size * self._recipe.iter_size
+        images = self._train.batches.timetable.samples(self._iteration)
         return Progress(self._iteration + 1, self._recipe.max_iter, loss, images, pace)
 
     def _save(self) -> Checkpoint:
@@ -124,7 +148,16 @@ class Trainer:
         # A clamped loss can stay finite over weights that are not.
         if not all(np.isfinite(array).all() for array in weights.values()):
             raise Diverged("the weights are", self._iteration)
-        state = Checkpoint(weights, self._optimiser.history(), self._iteration, self._seconds(), list(self._losses))
+        state = Checkpoint(
+            weights,
+            self._optimiser.history(),
+            self._iteration,
+            self._seconds(),
+            list(self._losses),
+            None if self._position == self._iteration else self._position,
+            list(self.validations.history),
+            self.validations.best,
+        )
         self._journal.save(state)
         return state
 

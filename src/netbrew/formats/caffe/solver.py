@@ -1,14 +1,12 @@
 """A Caffe solver as a recipe, and a recipe written back into a solver."""
 
-import difflib
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
-from netbrew.errors import InputError, Origin, SpecError
+from netbrew.errors import SpecError
 from netbrew.formats.caffe.text import Parsed, parse
+from netbrew.formats.contract import Instructions
 from netbrew.schemas.caffe_pb2 import SolverParameter
 from netbrew.schemas.recipe import Recipe
 
@@ -17,6 +15,11 @@ Solver = Parsed[SolverParameter]
 NET_FIELDS = ("net", "net_param", "train_net", "train_net_param", "test_net", "test_net_param")
 _SHARED_KEYS = [key for key in Recipe.model_fields if key in SolverParameter.DESCRIPTOR.fields_by_name]
 _READ_ELSEWHERE = {*NET_FIELDS, "train_state", "test_state", "solver_type", "snapshot_prefix", "weights"}
+_NOT_IN_CAFFE = (
+    *("warmup", "lr_factors", "lr_schedule", "batch_sizes", "callbacks", "augmentations"),
+    *("class_weights", "freeze", "patience", "validation_share", "validation_size"),
+)
+_VALUES_NOT_IN_CAFFE = (("type", "CNTK"), ("type", "Keras"), ("lr_policy", "cosine"))
 _WITHOUT_EFFECT = {
     "debug_info",
     "device_id",
@@ -58,32 +61,15 @@ def stated_keys(solver: Solver, test_net: int = 0) -> dict[str, Any]:
     return keys
 
 
-def make_recipe(keys: Mapping[str, Any], overrides: Mapping[str, Any], solver: Solver | None = None) -> Recipe:
-    """Lay `--set` over a solver's keys, and blame a wrong value on whichever of them gave it."""
-    for key in overrides:
-        if key not in Recipe.model_fields:
-            close = difflib.get_close_matches(key.lower(), Recipe.model_fields, 1)
-            advice = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(Recipe.model_fields)}"
-            raise InputError(f"{key!r} is not a recipe key; {advice}")
-    try:
-        return Recipe.model_validate({**keys, **overrides})
-    except ValidationError as error:
-        problem = error.errors()[0]
-    if problem["type"] == "missing":
-        key = str(problem["loc"][0])
-        raise SpecError(f"there is no {key}; add it, or give --set {key}=...", Origin(solver.file if solver else None))
-    if problem["loc"]:
-        key = str(problem["loc"][0])
-        cause = f"{key} is {problem['input']!r}, but {problem['msg'].replace('Input', 'it', 1)}"
-    else:
-        cause = problem["msg"].removeprefix("Value error, ")
-        key = cause.split()[0]
-    if solver is None or key in overrides:
-        raise InputError(cause)
-    raise SpecError(cause, solver.origin("solver_type" if key == "type" and not solver.message.HasField(key) else key))
+def instructions_of(solver: Solver, test_net: int = 0) -> Instructions:
+    keys, (notes, warnings) = stated_keys(solver, test_net), _ignored_fields(solver)
+    origins = {key: solver.origin(key) for key in keys}
+    if solver.message.HasField("solver_type"):
+        origins["type"] = solver.origin("solver_type")
+    return Instructions(keys, origins, tuple(notes), tuple(warnings))
 
 
-def ignored_fields(solver: Solver) -> tuple[list[str], list[str]]:
+def _ignored_fields(solver: Solver) -> tuple[list[str], list[str]]:
     """Notes on the fields that change no result, and warnings on those that would."""
     notes, warnings = [], []
     for field, _ in solver.message.ListFields():
@@ -94,6 +80,13 @@ def ignored_fields(solver: Solver) -> tuple[list[str], list[str]]:
                 solver.origin(field.name).describe(f"{field.name} is ignored; BVLC Caffe has no such field")
             )
     return notes, warnings
+
+
+def keys_beyond_caffe(recipe: Recipe) -> list[str]:
+    """A warning if real Caffe would train otherwise than the recipe says."""
+    keys = [key for key in _NOT_IN_CAFFE if getattr(recipe, key)]
+    keys += [key for key, value in _VALUES_NOT_IN_CAFFE if getattr(recipe, key) == value]
+    return [f"Caffe cannot follow the recipe's {', '.join(keys)}"] if keys else []
 
 
 def solver_message(recipe: Recipe) -> SolverParameter:

@@ -1,0 +1,36 @@
+"""A recipe's calls, made with their arguments checked."""
+
+import inspect
+from collections.abc import Callable
+from typing import TypeVar
+
+from pydantic import ConfigDict, ValidationError, validate_call
+
+from netbrew.errors import InputError
+from netbrew.schemas.values import Call
+
+T = TypeVar("T")
+
+
+def made(key: str, maker: Callable[..., T], call: Call) -> T:
+    """The maker's annotations check the arguments. An error begins with the recipe's `key`, for its line."""
+    try:
+        return validate_call(maker, config=ConfigDict(allow_inf_nan=False))(**call.arguments)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    name = problem["loc"][0]
+    if problem["type"].startswith("missing"):
+        raise InputError(f"{key} has {call.name}, which needs {name}")
+    if problem["type"].startswith("unexpected"):
+        known = ", ".join(inspect.signature(maker).parameters) or "no arguments"
+        raise InputError(f"{key} has {call.name} with {name}, but it takes {known}")
+    cause = problem["msg"].replace("Input", "it", 1)
+    raise InputError(f"{key} has {call.name} with {name} {problem['input']!r}, but {cause}")
+
+
+def chosen(key: str, table: dict[str, T], name: str) -> T:
+    """From one of our own tables, in any letter case."""
+    for known, entry in table.items():
+        if known.lower() == name.lower():
+            return entry
+    raise InputError(f"{key} is {name!r}, but it should be one of {', '.join(table)}")

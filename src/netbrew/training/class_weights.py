@@ -1,0 +1,39 @@
+"""Weighting each sample's loss by its class."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from netbrew.datasets.labelling import some
+from netbrew.errors import InputError
+from netbrew.graph import Array, Graph, Node, Value, ops
+from netbrew.graph.builder import GraphBuilder
+from netbrew.schemas.recipe import Recipe
+
+
+def class_weights(recipe: Recipe, labels: Sequence[str], counts: Array) -> list[float]:
+    """`balanced` gives each class that has samples the same total, and the samples a mean of 1."""
+    if isinstance(given := recipe.class_weights, dict):
+        if unknown := sorted(given.keys() - set(labels)):
+            raise InputError(f"class_weights names {some(unknown)}, but the classes are {some(labels, 10)}")
+        return [given.get(label, 1.0) for label in labels]
+    return [float(counts.sum() / np.count_nonzero(counts) / count) if count else 1.0 for count in counts]
+
+
+def with_class_weights(graph: Graph, weights: Sequence[float]) -> Graph:
+    if not any(isinstance(node.op, ops.SoftmaxCrossEntropy) for node in graph.nodes):
+        raise InputError("class_weights needs a softmax cross-entropy loss, and this net has none")
+    builder = GraphBuilder()
+    for node in graph.nodes:
+        if not isinstance(node.op, ops.SoftmaxCrossEntropy):
+            builder.nodes.append(node)
+            continue
+        origin, labels, plain = node.origin, node.inputs[1], Value(node.outputs[0].type)
+        builder.nodes.append(replace(node, outputs=(plain,)))
+        table = builder.add(ops.Constant(tuple(weights), (len(weights),), labels.type.dtype), origin=origin)
+        # A label out of range has no loss, whichever weight it is given.
+        within = builder.add(ops.Clip(0, len(weights) - 1), labels, origin=origin)
+        each = builder.add(ops.Take(), table, within, origin=origin)
+        builder.nodes.append(Node(ops.Multiply(), (plain, each), node.outputs, origin))
+    return replace(graph, nodes=tuple(builder.nodes))

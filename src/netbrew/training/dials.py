@@ -1,0 +1,45 @@
+"""The numbers that change from one update to the next: the rate, the momentum, and what the graph asks for."""
+
+from collections.abc import Sequence
+
+from netbrew.formats.contract import CONTROL
+from netbrew.schemas.recipe import Recipe
+from netbrew.training.callbacks import Numbers, callbacks_of
+from netbrew.training.keras_schedules import keras_schedule
+from netbrew.training.keras_settings import keras_settings
+from netbrew.training.rates import learning_rate
+from netbrew.training.timetable import Timetable, in_epoch
+
+RATE, MOMENTUM, SAMPLES, LEARNS = "rate", "momentum", "samples", "learns:"
+
+
+class Dials:
+    def __init__(self, recipe: Recipe, timetable: Timetable) -> None:
+        self._recipe, self._timetable, self._callbacks = recipe, timetable, callbacks_of(recipe)
+        self._schedule = recipe.lr_schedule and keras_schedule(recipe.lr_schedule, recipe.base_lr)
+        self._decay = keras_settings(recipe.optimizer)[2] if recipe.type == "Keras" and recipe.optimizer else 0
+
+    def at(self, iteration: int, position: float | None = None, validations: Sequence[Numbers] = ()) -> Numbers:
+        """Always the same names. `position` is the place in the schedule, which a time limit moves ahead."""
+        recipe, place = self._recipe, iteration if position is None else int(position)
+        epoch = self._timetable.epoch(place)
+        dials = {RATE: self._rate(place, epoch, validations)}
+        if recipe.type == "CNTK":
+            dials[SAMPLES] = samples = self._timetable.samples(iteration)
+            each = recipe.momentum_per_sample
+            dials[MOMENTUM] = in_epoch(each, epoch) ** samples if each else recipe.momentum
+        dials |= {CONTROL + name: in_epoch(values, epoch) for name, values in recipe.controls.items() if values}
+        for layer, first in (callback.thaws for callback in self._callbacks if callback.thaws):
+            dials[LEARNS + layer] = float(epoch >= first)
+        return dials
+
+    def _rate(self, place: int, epoch: int, validations: Sequence[Numbers]) -> float:
+        recipe = self._recipe
+        rate = (self._schedule(place) if self._schedule else learning_rate(recipe, place)) / (1 + self._decay * place)
+        if recipe.lr_factors:
+            rate *= in_epoch(recipe.lr_factors, epoch)
+        if recipe.warmup:
+            rate *= min(1, (place + 1) / max(1, recipe.warmup * recipe.max_iter))
+        for callback in self._callbacks:
+            rate = callback.rate(rate, epoch, validations) if callback.rate else rate
+        return rate

@@ -1,0 +1,70 @@
+"""Keras's own optimisers, for recipes that were written for them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from netbrew.backends.keras import Variables
+from netbrew.graph import Weights
+from netbrew.schemas.recipe import Recipe
+from netbrew.training.dials import LEARNS, RATE
+from netbrew.training.freezing import Learner
+from netbrew.training.keras_settings import keras_settings
+
+
+class KerasOptimiser:
+    """Keras has one rate an optimiser, so parameters that learn at different rates get one each."""
+
+    def __init__(
+        self, recipe: Recipe, learners: Sequence[Learner], variables: Variables, history: Sequence[Weights]
+    ) -> None:
+        assert recipe.optimizer
+        kind, arguments, _ = keras_settings(recipe.optimizer)
+        self._variables, self._names = variables, [learner.parameter.name for learner in learners]
+        self._members: dict[tuple[float, str | None], list[int]] = {}
+        for index, learner in enumerate(learners):
+            self._members.setdefault((learner.lr_mult, learner.thawed_as), []).append(index)
+        self._state: dict[str, tuple[Any, str | None]] = {}
+        self._optimisers = [
+            self._built(getattr(keras.optimizers, kind)(**arguments), number, members)
+            for number, members in enumerate(self._members.values())
+        ]
+        for key, (variable, parameter) in self._state.items():
+            if history and key in history[0]:
+                variable.assign(variables.from_source(parameter, history[0][key]) if parameter else history[0][key])
+
+    def _built(self, optimiser: Any, number: int, members: list[int]) -> Any:
+        """Note which parameter each buffer belongs to, so that it is stored in that one's axis order."""
+        weights = self._weights(members)
+        owners = {id(variable): self._names[index] for variable, index in zip(weights, members, strict=True)}
+        add, buffers = optimiser.add_variable_from_reference, set()
+
+        def noting(reference_variable: Any, name: str | None = None, **options: Any) -> Any:
+            buffer, owner = add(reference_variable, name, **options), owners[id(reference_variable)]
+            self._state[f"{owner}:{name}"] = buffer, owner
+            buffers.add(id(buffer))
+            return buffer
+
+        optimiser.add_variable_from_reference = noting
+        optimiser.build(weights)
+        rest = [variable for variable in optimiser.variables if id(variable) not in buffers]
+        self._state |= {f"{number}:{place}": (variable, None) for place, variable in enumerate(rest)}
+        return optimiser
+
+    def _weights(self, members: list[int]) -> list[tf.Variable]:
+        return [self._variables.by_name[self._names[index]] for index in members]
+
+    def history(self) -> Weights:
+        return {
+            key: self._variables.to_source(parameter, variable.numpy()) if parameter else np.asarray(variable.numpy())
+            for key, (variable, parameter) in self._state.items()
+        }
+
+    def apply(self, gradients: Sequence[tf.Tensor], dials: Mapping[str, tf.Tensor]) -> None:
+        for optimiser, ((lr_mult, layer), members) in zip(self._optimisers, self._members.items(), strict=True):
+            rate = dials[RATE] * lr_mult * (dials[LEARNS + layer] if layer else 1)
+            optimiser.learning_rate.assign(tf.cast(rate, optimiser.learning_rate.dtype))
+            optimiser.apply([gradients[index] for index in members], self._weights(members))

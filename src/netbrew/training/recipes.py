@@ -1,0 +1,74 @@
+"""Recipe keys from a preset, a solver and `--set`, laid one over the other and checked."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from netbrew.errors import InputError, Origin, SpecError
+from netbrew.formats.contract import Instructions
+from netbrew.schemas.recipe import Recipe
+from netbrew.training.augmentations import augmentations_of
+from netbrew.training.dials import Dials
+from netbrew.training.timetable import Timetable
+
+Keys = Mapping[str, Any]
+
+_DISPLACES = {
+    "max_iter": ("epochs",),
+    "epochs": ("max_iter",),
+    "lr_policy": ("lr_schedule", "lr_factors"),
+    "momentum": ("momentum_per_sample",),
+    "optimizer": ("type", "momentum"),
+    "type": ("optimizer",),
+    "batch_size": ("batch_sizes",),
+    "batch_sizes": ("batch_size",),
+}
+_WITHOUT_MOMENTUM = ("adagrad", "rmsprop")
+
+
+def without_those_of(lower: Keys, upper: Keys) -> dict[str, Any]:
+    """What is left of `lower` once `upper` has had its say, in the same key or in another."""
+    gone = {*upper, *(key for each in upper for key in _DISPLACES.get(each, ()))}
+    return {key: value for key, value in lower.items() if key not in gone}
+
+
+def laid_over(lower: Keys, upper: Keys) -> dict[str, Any]:
+    return without_those_of(lower, upper) | dict(upper)
+
+
+def make_recipe(stated: Instructions, overrides: Keys, defaults: Keys | None = None, file: str | None = None) -> Recipe:
+    """Blame a wrong value on whichever gave it. With `epochs`, `max_iter` is left at 0 for planning to work out."""
+    for key in overrides:
+        if key not in Recipe.model_fields:
+            close = difflib.get_close_matches(key.lower(), Recipe.model_fields, 1)
+            advice = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(Recipe.model_fields)}"
+            raise InputError(f"{key!r} is not a recipe key; {advice}")
+    given = laid_over(stated.keys, overrides)
+    keys = laid_over(defaults or {}, given)
+    if str(keys.get("type")).lower() in _WITHOUT_MOMENTUM and "momentum" not in given:
+        keys.pop("momentum", None)
+    if keys.get("optimizer"):
+        keys.setdefault("type", "Keras")
+    if keys.get("epochs") is not None:
+        keys["max_iter"] = 0
+    try:
+        recipe = Recipe.model_validate(keys)
+        augmentations_of(recipe)
+        Dials(recipe, Timetable(recipe, 1, 1))
+        return recipe
+    except InputError as error:
+        cause, key = error.cause, error.cause.split()[0]
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["type"] == "missing" and len(problem["loc"]) == 1:
+            key = str(problem["loc"][0])
+            raise SpecError(f"there is no {key}; add it, or give --set {key}=...", Origin(file)) from None
+        cause = problem["msg"].removeprefix("Value error, ")
+        key = str(problem["loc"][0]) if problem["loc"] else cause.split()[0]
+        if problem["loc"]:
+            cause = f"{key} is {keys.get(key)!r}, but {cause.replace('Input', 'it', 1)}"
+    if file is None or key in overrides:
+        raise InputError(cause)
+    raise SpecError(cause, stated.origins.get(key, Origin(file)))

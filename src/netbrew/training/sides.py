@@ -1,0 +1,79 @@
+"""A phase's graph with what it is fed: images, or the features that a frozen backbone made of them."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import numpy as np
+import tensorflow as tf
+
+from netbrew.backends.keras import Program, Variables
+from netbrew.graph import Graph, Weights
+from netbrew.graph.passes.pruning import prune
+from netbrew.graph.types import known
+from netbrew.training.batches import Batch, Batches
+from netbrew.training.freezing import FEATURES, after_features, frozen_features
+from netbrew.training.transforms import net_inputs
+
+
+@dataclass(frozen=True)
+class Side:
+    graph: Graph
+    batches: Batches
+    for_training: Callable[[int], Batch]
+    for_testing: Callable[[int, int], Batch]
+    inputs: Callable[[tuple[tf.Tensor, ...]], dict[str, tf.Tensor]]
+    channels_last: Collection[str] = ()
+    """The inputs that are given with axis 1 last."""
+
+
+def fed_images(graph: Graph, batches: Batches, mean_image: np.ndarray | None) -> Side:
+    feed = batches.feed
+    moved = [feed.image_input] if feed.preprocessing.layout == "channels_first" else []
+    inputs = partial(net_inputs, feed, mean_image)
+    return Side(graph, batches, batches.for_training, batches.for_testing, inputs, moved)
+
+
+def fed_features(
+    side: Side, learning: Collection[str], weights: Weights, folder: Path, room: int, alive: Callable[[], None]
+) -> Side:
+    """Run the frozen start of the net once over all images, if there is one and its results fit in `room` bytes."""
+    batches, feed = side.batches, side.batches.feed
+    features = (
+        frozen_features(side.graph, feed.image_input, learning) if feed.target == "class" and batches.size else None
+    )
+    if features is None:
+        return side
+    shape = (batches.size, *map(known, features.shape[1:]))
+    if prod(shape) * np.dtype(features.type.dtype).itemsize > room:
+        return side
+
+    backbone = prune(side.graph, {FEATURES: features})
+    program = Program(backbone, Variables([backbone], weights))
+    compute = tf.function(
+        lambda batch: program(side.inputs(batch), channels_last=side.channels_last).outputs[FEATURES], autograph=False
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryFile(dir=folder) as file:  # the mapping outlives the file's name and handle
+        rows = np.memmap(file, features.type.dtype, "w+", shape=shape)
+    labels = np.empty(batches.size, np.float32)
+    for start in range(0, batches.size, feed.batch_size):
+        stop = min(start + feed.batch_size, batches.size)
+        batch = side.for_testing(start, stop)
+        rows[start:stop], labels[start:stop] = compute(batch), batch[1]
+        alive()
+
+    def taken(indices: np.ndarray) -> Batch:
+        return np.asarray(rows[indices]), labels[indices]
+
+    return replace(
+        side,
+        graph=after_features(side.graph, features),
+        for_training=lambda number: taken(batches.indices(number)),
+        for_testing=lambda start, stop: taken(np.arange(start, stop)),
+        inputs=lambda batch: {FEATURES: batch[0], feed.label_input: batch[1]},
+        channels_last=(),
+    )
