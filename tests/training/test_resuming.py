@@ -1,16 +1,10 @@
 import numpy as np
 import pytest
 
-from netbrew.datasets import ingest_source
-from netbrew.models.loading import load_card
-from netbrew.schemas.requests import SCRATCH, TrainOptions, TrainRequest
 from netbrew.schemas.runs import Status
 from netbrew.storage.runs import LeaseLost
-from netbrew.storage.workspace import Workspace
-from netbrew.training import indexing, jobs, planning
-from netbrew.training.attempt import train_to_end
-from tests.support.commands import small_net, write_specs
-from tests.support.images import shapes_archive
+from tests.support.commands import small_net
+from tests.support.runs import Killed, finish, planner
 
 RANDOM_AND_STATEFUL = """
 layer { name: "norm" type: "BatchNorm" bottom: "pool" top: "pool" }
@@ -19,31 +13,12 @@ layer { name: "drop" type: "Dropout" bottom: "pool" top: "pool" }
 RECIPE = {"type": "Adam", "base_lr": 0.01, "max_iter": 30, "snapshot": 10, "display": 3, "average_loss": 4}
 
 
-class Killed(Exception):
-    pass
-
-
 @pytest.fixture
 def planned(tmp_path):
-    workspace, data = Workspace(), str(shapes_archive(tmp_path / "data.tar.gz"))
     net = small_net(
         transform="scale: 0.01 crop_size: 14 mirror: true", data="shuffle: true", middle=RANDOM_AND_STATEFUL
     )
-    solver = str(write_specs(tmp_path, net))
-
-    def plan(run, seed=0):
-        options = TrainOptions(solver=solver, overrides=RECIPE, seed=seed)
-        jobs.submit(workspace, TrainRequest(data=data, options=options), run)
-        dataset = indexing.index(workspace, SCRATCH, ingest_source(workspace.store, data), None)
-        key = workspace.save("plans", planning.make_plan(workspace, workspace.runs.job(run).setup, dataset.id))
-        assert jobs.enrol(workspace, run, key, dataset)
-        return workspace
-
-    return plan
-
-
-def finish(workspace, run, show=lambda progress: None):
-    return load_card(workspace, train_to_end(workspace, workspace.runs.begin_attempt(run), show))
+    return planner(tmp_path, RECIPE | {"augmentations": "random_rotate"}, net)
 
 
 def test_a_resumed_run_is_an_unbroken_one_and_another_seed_is_not(planned):

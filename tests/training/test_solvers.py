@@ -4,9 +4,7 @@ import csv
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
-from netbrew.backends.keras import Variables
 from netbrew.formats.caffe.net import read_net
 from netbrew.formats.caffe.reader import read_graph
 from netbrew.formats.caffe.solver import instructions_of, read_solver
@@ -15,24 +13,10 @@ from netbrew.formats.caffe.weights import match_weights, read_caffemodel
 from netbrew.schemas.caffe_pb2 import TRAIN, NetState
 from netbrew.schemas.recipe import Recipe
 from netbrew.training.checkpoints import Checkpoint, history_slots
-from netbrew.training.dials import Dials
-from netbrew.training.optimiser import Optimiser
 from netbrew.training.rates import learning_rate
 from netbrew.training.recipes import make_recipe
-from netbrew.training.step import Step
-from netbrew.training.timetable import Timetable
 from tests.support.reference import REFERENCE, needs_reference, recorded
-
-
-def run_steps(recipe, graph, start, batches):
-    """The losses up to `max_iter`, and the state after them."""
-    variables = Variables([graph], start.weights)
-    optimiser = Optimiser(recipe, graph, variables, start.history)
-    passes = iter(tf.data.Dataset.from_tensor_slices(batches).skip(start.iteration * recipe.iter_size))
-    step = Step(recipe, graph, variables, optimiser, lambda: next(passes))
-    dials = Dials(recipe, Timetable(recipe, 1, 1))
-    losses = [step(iteration, dials.at(iteration))["loss"] for iteration in range(start.iteration, recipe.max_iter)]
-    return losses, Checkpoint(variables.weights(), optimiser.history(), recipe.max_iter)
+from tests.support.stepping import run_steps
 
 
 class Case:

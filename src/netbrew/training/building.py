@@ -37,7 +37,9 @@ def build(store: BlobStore, setup: Setup, dataset: Dataset, given: Given) -> Bui
     preset = None
     if setup.preset or not (solver or net):
         facts = facts_of(dataset, read_specs(solver, None, setup.overrides, awaits_preset=True).recipe())
-        preset = presets.choose(setup.preset, given.facts(facts), setup.time_limit, weights)
+        preset = presets.choose(
+            setup.preset, given.facts(facts), setup.time_limit, weights, pretrained=not given.source
+        )
         net, weights = preset.spec, None if weights and presets.is_backbone(weights) else weights
     specs = replace(read_specs(solver, net, setup.overrides), preset_keys=preset.keys if preset else {})
     arrays = weights if weights and holds_arrays(weights) else None

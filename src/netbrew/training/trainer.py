@@ -100,6 +100,8 @@ class Trainer:
                 if (overdue or _due(self._iteration, recipe.snapshot)) and self._has_more():
                     self._save()
                     saved_at = self._seconds()
+            if recipe.fit_time and not self.validations.say_stop:  # the last step may have overrun the limit
+                self._position = max(self._position, recipe.max_iter)
             self._run_validation()
             final = self._save()
             self._record(self._smoothed(step.look(self._iteration, self._now())))

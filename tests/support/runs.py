@@ -1,0 +1,34 @@
+"""Runs that are planned and trained in the test's own process."""
+
+from netbrew.datasets import ingest_source
+from netbrew.models.loading import load_card
+from netbrew.schemas.requests import SCRATCH, TrainOptions, TrainRequest
+from netbrew.storage.workspace import Workspace
+from netbrew.training import indexing, jobs, planning
+from netbrew.training.attempt import train_to_end
+from tests.support.commands import small_net, write_specs
+from tests.support.images import shapes_archive
+
+
+class Killed(Exception):
+    pass
+
+
+def planner(folder, keys, net=None):
+    """A function that plans a run with these recipe keys and its own, and returns the workspace."""
+    workspace, data = Workspace(), str(shapes_archive(folder / "data.tar.gz"))
+    solver = str(write_specs(folder, net or small_net()))
+
+    def plan(run, seed=0, time_limit=0, **more):
+        options = TrainOptions(solver=solver, overrides=keys | more, seed=seed, time_limit=time_limit)
+        jobs.submit(workspace, TrainRequest(data=data, options=options), run)
+        dataset = indexing.index(workspace, SCRATCH, ingest_source(workspace.store, data), None)
+        key = workspace.save("plans", planning.make_plan(workspace, workspace.runs.job(run).setup, dataset.id))
+        assert jobs.enrol(workspace, run, key, dataset)
+        return workspace
+
+    return plan
+
+
+def finish(workspace, run, show=lambda progress: None):
+    return load_card(workspace, train_to_end(workspace, workspace.runs.begin_attempt(run), show))
