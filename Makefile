@@ -13,7 +13,7 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED) services
 	$(BIN)/python -m compileall -q src flows tasks schemas deployments
-	$(BIN)/pytest
+	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
 
 test-quick: $(INSTALLED)
 	$(BIN)/pytest -m "not slow and not services"

@@ -1,5 +1,6 @@
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,8 @@ from tests.support.services import (  # noqa: F401 (pytest finds the fixtures he
     prefect_server,
     seaweed,
 )
+
+_ROOT, _LONGEST = Path(__file__).parent, ("test_live_recovery", "live", "test_up")
 
 
 def _isolate(patch, home):
@@ -45,3 +48,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"postgres", "seaweed"} & set(item.fixturenames):
             item.add_marker(pytest.mark.services)
+        item.add_marker(pytest.mark.xdist_group(_group(item)))
+    items.sort(key=lambda item: _group(item) not in _LONGEST)
+
+
+def _group(item):
+    """The tests that one process runs. Those on the whole service mostly wait, so others run beside them."""
+    is_live = "prefect_server" in item.fixturenames and item.path.stem not in _LONGEST
+    return "live" if is_live else item.path.stem if item.path.stem in _LONGEST else str(item.path.relative_to(_ROOT))

@@ -1,32 +1,32 @@
-"""The train options that an inbox's files give: a recipe.yaml, a solver, or both."""
+"""The train options that an inbox's files give: a recipe.yaml, a solver, a net that needs none, or several of them."""
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import yaml
 from yaml.reader import ReaderError
 
-from netbrew.errors import InputError, Origin, SpecError
-from netbrew.formats.caffe.text import MAX_BYTES, is_solver
+from netbrew import presets
+from netbrew.errors import InputError, Origin
 from netbrew.schemas.requests import TrainOptions
+from netbrew.service.inbox_specs import SPEC_SUFFIXES as SPEC_SUFFIXES
+from netbrew.service.inbox_specs import (
+    NotThereYet,
+    is_recipe,
+    lone_solver,
+    of_other_formats,
+)
+from netbrew.service.inbox_specs import is_spec as is_spec
 from netbrew.service.inboxes import Entry
 from netbrew.storage.user_files import read_user_file
 from netbrew.training.options import train_options
 
-_RECIPE_NAMES = ("recipe.yaml", "recipe.yml")
-_TEXT_SUFFIXES = (".prototxt", ".pbtxt", ".prototxt.txt")
-_CAFFE_SUFFIXES = (*_TEXT_SUFFIXES, ".caffemodel", ".solverstate", ".binaryproto")
-SPEC_SUFFIXES = (*_CAFFE_SUFFIXES, ".yaml", ".yml")
 _FILE_KEYS = ("solver", "net", "weights", "snapshot")
-_KEYS = (*_FILE_KEYS, "seed", "time_limit", "group_by", "set")
-_MAX_RECIPE_BYTES = 2**16
-
-
-class NotThereYet(InputError):
-    """A file that a run needs has not arrived, and may yet."""
+_KEYS = (*_FILE_KEYS, "seed", "time_limit", "group_by", "nodata", "set")
+_MAX_RECIPE_BYTES, _MAX_SETTING_DEPTH, _MAX_SETTING_PARTS = 2**16, 4, 10_000
 
 
 @dataclass(frozen=True)
@@ -41,39 +41,16 @@ class InboxOptions:
         return error.origin if error.file else self.settings.get(error.cause.split()[0].strip("'"), self.recipe)
 
 
-def is_recipe(name: str) -> bool:
-    return name.lower() in _RECIPE_NAMES
-
-
-def is_spec(name: str) -> bool:
-    return is_recipe(name) or name.lower().endswith(_CAFFE_SUFFIXES)
-
-
 def inbox_options(inbox: str, files: Sequence[Entry]) -> InboxOptions:
     recipes = [file for file in files if is_recipe(file.name)]
     if len(recipes) > 1:
         raise InputError(f"{' and '.join(file.name for file in recipes)} are both recipes; keep one", Origin(inbox))
     keys, settings = _read_recipe(inbox, recipes[0], files) if recipes else ({}, {})
-    if "solver" not in keys and (solver := _lone_solver(inbox, files)):
+    if "solver" not in keys and (solver := lone_solver(inbox, files)):
         keys["solver"] = solver
+    if "solver" not in keys:
+        keys = of_other_formats(inbox, files, keys) | keys
     return InboxOptions(train_options(**keys), Origin(f"{inbox}/{recipes[0].name}" if recipes else inbox), settings)
-
-
-def _lone_solver(inbox: str, files: Sequence[Entry]) -> str | None:
-    texts = [file.name for file in files if file.name.lower().endswith(_TEXT_SUFFIXES) and file.size <= MAX_BYTES]
-    solvers, unreadable = [], []
-    for name in texts:
-        try:
-            if is_solver(read_user_file(f"{inbox}/{name}"), f"{inbox}/{name}"):
-                solvers.append(name)
-        except SpecError as error:
-            unreadable.append(error)
-    if len(solvers) > 1:
-        cause = f"there are several solvers ({', '.join(sorted(solvers))}); name one as `solver:` in a recipe.yaml"
-        raise InputError(cause, Origin(inbox))
-    if unreadable and not solvers:  # it may be the solver
-        raise unreadable[0]
-    return f"{inbox}/{solvers[0]}" if solvers else None
 
 
 def _read_recipe(inbox: str, recipe: Entry, files: Sequence[Entry]) -> tuple[dict[str, Any], dict[str, Origin]]:
@@ -90,12 +67,13 @@ def _read_recipe(inbox: str, recipe: Entry, files: Sequence[Entry]) -> tuple[dic
         if _is_empty(node):
             continue
         if key == "set":
-            pairs = _mapping(node, file)
-            keys[key] = {name: _value(value, file) for name, (_, value) in pairs.items()}
+            pairs, budget = _mapping(node, file), iter(range(_MAX_SETTING_PARTS))
+            keys[key] = {name: _value(value, file, budget) for name, (_, value) in pairs.items()}
             settings = {name: place for name, (place, _) in pairs.items()}
         else:
             text = _scalar(node, file)
-            keys[key] = f"{inbox}/{_named(text, files, origin)}" if key in _FILE_KEYS else text
+            is_file = key in _FILE_KEYS and not (key == "net" and presets.is_preset(text))
+            keys[key] = f"{inbox}/{_named(text, files, origin)}" if is_file else text
         _check(key, keys[key], origin)
     return keys, settings
 
@@ -149,9 +127,15 @@ def _mapping(node: yaml.Node, file: str) -> dict[str, tuple[Origin, yaml.Node]]:
     return pairs
 
 
-def _value(node: yaml.Node, file: str) -> str | list[str]:
+def _value(node: yaml.Node, file: str, budget: Iterator[int], depth: int = 0) -> Any:
     """As text, which the recipe reads as it does `--set`. YAML itself takes 1e-3 for a word and 010 for eight."""
-    return [_scalar(item, file) for item in node.value] if isinstance(node, yaml.SequenceNode) else _scalar(node, file)
+    if next(budget, None) is None or depth > _MAX_SETTING_DEPTH:
+        raise InputError("this setting is too large, or nested too deeply", _place(node, file))
+    if isinstance(node, yaml.SequenceNode):
+        return [_value(item, file, budget, depth + 1) for item in node.value]
+    if isinstance(node, yaml.MappingNode):
+        return {_scalar(key, file): _value(value, file, budget, depth + 1) for key, value in node.value}
+    return _scalar(node, file)
 
 
 def _scalar(node: yaml.Node, file: str) -> str:

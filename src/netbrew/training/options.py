@@ -43,7 +43,7 @@ def train_options(
     set: Mapping[str, Any] | None = None,
     time_limit: str | float | None = None,
     group_by: str | None = None,
-    nodata: int | None = None,
+    nodata: int | str | None = None,
 ) -> TrainOptions:
     try:
         return TrainOptions(
