@@ -63,6 +63,8 @@ class Instructions:
     """Where each key stands, to blame it for a wrong value."""
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    nodata: int | None = None
+    """The value in masks of pixels without a label."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class DataFacts:
     train_images: int
     file_kind: str = ""
     """`tiff` if the images came as TIFF files."""
+    mask_values: tuple[int, ...] = ()
+    """The value that each label has in the masks."""
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ def _weighted(built: Built, dataset: Dataset) -> Built:
     if target == "image":
         raise InputError("class_weights has no meaning where the image is its own target")
     counts = dataset.train.pixel_counts() if target == "mask" else np.bincount(dataset.train.targets)
-    weights = class_weights(built.recipe, labels, np.pad(counts, (0, len(labels) - len(counts))))
+    weights = class_weights(built.recipe, labels, np.pad(counts, (0, len(labels) - len(counts))), dataset.mask_values)
     shown = ", ".join(f"{label} {weight:.3g}" for label, weight in list(zip(labels, weights, strict=True))[:20])
     train = replace(built.train, graph=with_class_weights(built.train.graph, weights))
     return replace(built, train=train, notes=[*built.notes, f"class weights: {shown}{' ...' * (len(labels) > 20)}"])

@@ -12,9 +12,14 @@ from netbrew.graph.builder import GraphBuilder
 from netbrew.schemas.recipe import Recipe
 
 
-def class_weights(recipe: Recipe, labels: Sequence[str], counts: Array) -> list[float]:
-    """`balanced` gives each class that has samples the same total, and the samples a mean of 1."""
+def class_weights(recipe: Recipe, labels: Sequence[str], counts: Array, values: Sequence[int] = ()) -> list[float]:
+    """`balanced` gives each class that has samples the same total, and the samples a mean of 1.
+
+    A class may also be named by its value in the masks, or else by its index.
+    """
     if isinstance(given := recipe.class_weights, dict):
+        numbered = {str(value): label for value, label in zip(values or range(len(labels)), labels, strict=True)}
+        given = {key if key in labels else numbered.get(key, key): weight for key, weight in given.items()}
         if unknown := sorted(given.keys() - set(labels)):
             raise InputError(f"class_weights names {some(unknown)}, but the classes are {some(labels, 10)}")
         return [given.get(label, 1.0) for label in labels]

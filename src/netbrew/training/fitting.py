@@ -31,8 +31,16 @@ def facts_of(dataset: Dataset, recipe: Recipe) -> DataFacts:
         raise InputError(f"target is {target}, but the target of these images is their {dataset.target}")
     size = (recipe.crop_size,) * 2 if recipe.crop_size else _new_size(recipe)
     channels = dataset.channels if recipe.is_color is None else 3 if recipe.is_color else 1
-    uniform, images = bool(size) or dataset.uniform_size, len(dataset.train)
-    return DataFacts(target, dataset.labels, size or dataset.typical_size, uniform, channels, images, dataset.file_kind)
+    return DataFacts(
+        target,
+        dataset.labels,
+        size or dataset.typical_size,
+        bool(size) or dataset.uniform_size,
+        channels,
+        len(dataset.train),
+        dataset.file_kind,
+        tuple(dataset.mask_values),
+    )
 
 
 def _new_size(recipe: Recipe) -> tuple[int, int] | None:

@@ -55,11 +55,13 @@ def gather(
     start = files.start(options, specs.caffe_solver if options.solver else None, takes_caffemodel)
     if start == Setup() and not options.net:  # weights belong to their net
         start = Setup(weights=base.weights, weights_card=base.weights_card, weights_are_caffe=base.weights_are_caffe)
+    nodata = int(options.nodata) if options.nodata else specs.stated and specs.stated.nodata
+    nodata = base.nodata if nodata is None else nodata
     chosen: dict[str, object] = {
         "solver": solver and files.take(solver.name, solver.data),
         "net": net and files.take(net.name, net.data),
         "preset": preset,
-        "nodata": int(options.nodata) if options.nodata else base.nodata,
+        "nodata": nodata,
         "is_autoencoder": recipe.target == "image",
         "companions": files.companions,
         "overrides": overrides,
