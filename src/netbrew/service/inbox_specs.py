@@ -84,9 +84,9 @@ def of_other_formats(inbox: str, files: Sequence[Entry], named: dict[str, Any]) 
         if names:
             return {key: names[0]}
         for name in sorted(faults.keys() - opened) if "net" not in named else ():  # it may be the solver
-            error = faults[name]
-            is_missing = error.cause.startswith("there is no file")
-            raise NotThereYet(error.cause.partition("; ")[0], error.origin) if is_missing else error
+            fault = faults[name]
+            is_missing = fault.cause.startswith("there is no file")
+            raise NotThereYet(fault.cause.partition("; ")[0], fault.origin) if is_missing else fault
     return {}
 
 

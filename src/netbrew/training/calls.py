@@ -15,7 +15,7 @@ T = TypeVar("T")
 def made(key: str, maker: Callable[..., T], call: Call) -> T:
     """The maker's annotations check the arguments. An error begins with the recipe's `key`, for its line."""
     try:
-        return validate_call(maker, config=ConfigDict(allow_inf_nan=False))(**call.arguments)
+        return validate_call(config=ConfigDict(allow_inf_nan=False))(maker)(**call.arguments)
     except ValidationError as error:
         problem = error.errors()[0]
     name = problem["loc"][0]

@@ -119,7 +119,7 @@ class _Files:
                 self.companions.setdefault(name, self.standing[name])
             return self.reopen(self.standing.get(name))
 
-        return file and Source(file.name, self.content(file), find)
+        return Source(file.name, self.content(file), find) if file else None
 
     def take_means(self, named_by: dict[str, str]) -> None:
         for name, net in named_by.items():

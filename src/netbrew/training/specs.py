@@ -81,7 +81,7 @@ def _caffe_nets(file: Source | None, solver: Solver | None, given: Source | None
             raise SpecError(f"there is no file {name!r} beside this one; put the net there, or give --net", origin)
         return read_net(found.data, found.name)
 
-    return choose_nets(solver, given and read_net(given.data, given.name), named)
+    return choose_nets(solver, read_net(given.data, given.name) if given else None, named)
 
 
 def stored_source(file: StoredFile | None, setup: Setup, content: Callable[[StoredFile], bytes]) -> Source | None:
