@@ -1,0 +1,1 @@
+"""CNTK's Network Description Language, and the config files around it."""

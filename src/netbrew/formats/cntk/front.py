@@ -1,0 +1,102 @@
+"""The front end for NDL files and CNTK's configs."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from netbrew.errors import Origin, SpecError
+from netbrew.formats.cntk import describing
+from netbrew.formats.cntk.call import Work
+from netbrew.formats.cntk.expanding import expand
+from netbrew.formats.cntk.job import Job, find_job
+from netbrew.formats.cntk.lowering import Lowering
+from netbrew.formats.cntk.net import Net
+from netbrew.formats.cntk.sgd import controls, read_sgd
+from netbrew.formats.contract import Asked, DataFacts, Instructions, Source, Trainable
+from netbrew.formats.reading import Reading
+
+if TYPE_CHECKING:
+    from netbrew.schemas.recipe import Recipe
+
+
+def read(spec: Source, asked: Asked) -> Reading:
+    _refuse_weights(asked.weights)
+    job = find_job(spec)
+    lowering = _lowered(job, _net(job), asked)
+    net, work = lowering.net, lowering.work
+    wanted = describing.outputs(lowering)
+    if asked.to_run:
+        wanted = net.roles["criterion"] | net.roles["evaluation"] | wanted
+    graph = lowering.graph({name: lowering.result(site) for site, name in wanted.items()})
+    if asked.to_run:
+        graph = replace(graph, inputs=dict(work.builder.inputs))
+    names = {parameter.name for parameter in graph.parameters}
+    warnings = [*job.warnings, *net.warnings]
+    statistics = [site.name for site in net.sites if site.function in ("Mean", "InvStdDev")]
+    if on_batch := [name for name in statistics if work.measures_batch(name)]:
+        warnings.append(f"no weights are given for {', '.join(on_batch)}, so each batch stands for the training set")
+    return Reading(
+        "cntk",
+        graph,
+        tuple(warnings),
+        weights={name: array for name, array in work.weights.items() if name in names},
+        seed_offset=job.seed_offset,
+        description=describing.description(lowering)
+        | ({"listing": describing.listing(lowering)} if _dumps(job) else {}),
+    )
+
+
+def keep(spec: Source) -> bytes:
+    from netbrew.formats.cntk.fitting import ends
+    from netbrew.formats.cntk.images import mean_file
+
+    job = find_job(spec)
+    net = _net(job)
+    _lowered(job, net, Asked())
+    ends(job, net)
+    mean_file(job)
+    return spec.data
+
+
+def instructions(spec: Source) -> Instructions | None:
+    return read_sgd(find_job(spec))
+
+
+def trainable(spec: Source, data: DataFacts, recipe: "Recipe", weights: Source | None) -> Trainable:
+    from netbrew.formats.cntk.fitting import fit
+
+    _refuse_weights(weights)
+    job = find_job(spec)
+    net = _net(job)
+    fitted = fit(job, net, data, recipe.controls)
+    if _dumps(job):
+        listing = describing.listing(_lowered(job, net, Asked()))
+        return replace(fitted, notes=(*fitted.notes, f"dumpFileName is not written; the nodes are:\n{listing}"))
+    return fitted
+
+
+def _net(job: Job) -> Net:
+    script, spec = job.script(), job.files.spec
+    return expand(script, Origin((spec.net or spec).name), has_macro_files=bool(job.builder.find("ndlMacros")))
+
+
+def _lowered(job: Job, net: Net, asked: Asked) -> Lowering:
+    is_training = asked.phase == "train"
+    first_epoch = {key: values[:1] for key, values in controls(job).items()} if is_training else {}
+    # Trained weights make no sense of unscaled data, and a sequence's steps must not depend on later ones.
+    is_trained = asked.arrays or any("initfromfilepath" in site.options for site in net.sites)
+    may_measure = bool(asked.to_run and is_trained and not net.is_recurrent)
+    work = Work(job.files, job.dtype, is_training, first_epoch, lambda name: may_measure and name not in asked.arrays)
+    lowering = Lowering(net, work)
+    lowering.add_inputs(asked.shapes)
+    lowering.add_nodes()
+    return lowering
+
+
+def _dumps(job: Job) -> bool:
+    return job.builder.find("dumpFileName") is not None
+
+
+def _refuse_weights(weights: Source | None) -> None:
+    if weights:
+        cause = "CNTK's own model files are not read; give the weights as .npz or .safetensors, by their nodes' names"
+        raise SpecError(cause, Origin(weights.name))
