@@ -1,11 +1,14 @@
-"""Starting TensorFlow, and choosing what it computes on."""
+"""Starting TensorFlow."""
 
 import logging
 import os
 import re
 import sys
+from contextlib import suppress
 from functools import cache
 from tempfile import TemporaryFile
+
+from netbrew.cores import arithmetic_threads
 
 # TensorFlow's native code prints these whatever its log level. cuInit's error 303 says that there is no driver.
 _NOISE = re.compile(
@@ -26,6 +29,7 @@ def start_tensorflow() -> None:
         try:
             import tensorflow as tf
 
+            _size_thread_pools()
             tf.config.list_physical_devices("GPU")
             # TensorFloat-32 keeps 10 bits of each factor, and so would not give Caffe's numbers on a GPU.
             tf.config.experimental.enable_tensor_float_32_execution(False)
@@ -35,11 +39,13 @@ def start_tensorflow() -> None:
             standard_error.write(_NOISE.sub(b"", printed.read()))
 
 
-def training_device() -> str:
-    """Make training repeatable, and name the first GPU, on which TensorFlow places the work; or else `CPU`."""
-    start_tensorflow()
+def _size_thread_pools() -> None:
+    """TensorFlow counts cores by affinity alone, and in a container would start more threads than can run."""
     import tensorflow as tf
 
-    tf.config.experimental.enable_op_determinism()
-    gpus = tf.config.list_physical_devices("GPU")
-    return str(tf.config.experimental.get_device_details(gpus[0]).get("device_name", "GPU")) if gpus else "CPU"
+    pools = tf.config.threading
+    with suppress(RuntimeError):  # the program that imports us has been using TensorFlow
+        if "TF_NUM_INTRAOP_THREADS" not in os.environ and not pools.get_intra_op_parallelism_threads():
+            pools.set_intra_op_parallelism_threads(arithmetic_threads())
+        if "TF_NUM_INTEROP_THREADS" not in os.environ and not pools.get_inter_op_parallelism_threads():
+            pools.set_inter_op_parallelism_threads(arithmetic_threads())

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from netbrew.backends.devices import training_device
 from netbrew.datasets import Dataset, Split
 from netbrew.errors import Diverged
 from netbrew.graph import Array, Graph, Weights
+from netbrew.graph.batches import check_sharing
 from netbrew.graph.initializers import initial_weights
 from netbrew.graph.passes import answer
 from netbrew.graph.serial import load_graph, load_weights
@@ -20,48 +20,61 @@ from netbrew.storage.workspace import Workspace
 from netbrew.training.batches import Batches
 from netbrew.training.checkpoints import Checkpoint
 from netbrew.training.freezing import learners
+from netbrew.training.hardware import Cluster, hardware_for
 from netbrew.training.journal import RunJournal
 from netbrew.training.pacing import training_seconds
 from netbrew.training.progress import Progress
 from netbrew.training.samples import samples_of
 from netbrew.training.sides import Side, fed_features, fed_images
+from netbrew.training.team import Summon, lead
 from netbrew.training.trainer import Limits, Trainer
 from netbrew.training.validation import training_sides
 
-NO_GPU = "the solver says solver_mode: GPU, and TensorFlow sees no GPU here; training goes on, on the CPU"
+
+def train_to_end(
+    workspace: Workspace, lease: Lease, show: Callable[[Progress], None], summon: Summon | None = None
+) -> str:
+    """Returns the key of the model's card. Without `summon`, further machines are processes of this one."""
+    plan = plan_of(workspace, lease)
+    if plan.recipe.devices * plan.recipe.machines > 1:
+        check_sharing(load_graph(workspace.store.get(plan.train.graph)))
+    if plan.recipe.machines > 1:
+        return lead(workspace, lease, plan.recipe.machines, show, summon)
+    return train_here(workspace, lease, show)
 
 
-def train_to_end(workspace: Workspace, lease: Lease, show: Callable[[Progress], None]) -> str:
-    """Returns the key of the model's card."""
-    runs, run = workspace.runs, workspace.runs.get(lease.run)
-    assert run.plan_key
-    plan = workspace.load(Plan, run.plan_key)
-    recipe, device = plan.recipe, training_device()
-    dataset = Dataset.open(workspace.store, plan.dataset)
-    graphs = [load_graph(workspace.store.get(stage.graph)) for stage in (plan.train, plan.test)]
+def follow_chief(workspace: Workspace, lease: Lease, cluster: Cluster) -> None:
+    """Work out this machine's share of each step, and write nothing."""
+    plan = plan_of(workspace, lease)
+    hardware = hardware_for(plan.recipe, cluster)
+    dataset, graphs, start = _load(workspace, lease, plan)
+    train, test, _ = _sides(workspace, plan, dataset, graphs, start.weights, lambda: None)
+    journal = RunJournal(workspace, lease, start.iteration, lambda _: None)
+    Trainer(plan.recipe, train, test, start, journal, hardware=hardware).follow()
 
-    key = run.checkpoint_key or plan.start
-    start = Checkpoint.load(workspace.store.get(key)) if key else Checkpoint({})
-    if not run.checkpoint_key:
-        fresh = initial_weights(graphs[1], recipe.random_seed) | initial_weights(graphs[0], recipe.random_seed)
-        start = Checkpoint(fresh | start.weights, start.history, start.iteration)
+
+def train_here(
+    workspace: Workspace, lease: Lease, show: Callable[[Progress], None], cluster: Cluster | None = None
+) -> str:
+    runs, run, plan = workspace.runs, workspace.runs.get(lease.run), plan_of(workspace, lease)
+    recipe, hardware = plan.recipe, hardware_for(plan.recipe, cluster)
+    dataset, graphs, start = _load(workspace, lease, plan)
     runs.rewind(lease, start.iteration)
-    if recipe.solver_mode == "GPU" and device == "CPU":
-        runs.log(run.id, NO_GPU, level=logging.WARNING)
-    runs.log(run.id, f"training on {device}, from iteration {start.iteration} to {recipe.max_iter}")
+    runs.log(run.id, *hardware.warnings, level=logging.WARNING)
+    runs.log(run.id, f"training on {hardware.name}, from iteration {start.iteration} to {recipe.max_iter}")
 
     journal = RunJournal(workspace, lease, start.iteration, show)
     limits = Limits(training_seconds(plan.time_limit), workspace.settings.checkpoint_seconds)
     began = time.monotonic()
-    train, test, validation = _sides(workspace, plan, dataset, graphs, start.weights, journal)
+    train, test, validation = _sides(workspace, plan, dataset, graphs, start.weights, journal.alive)
     start = replace(start, seconds=start.seconds + time.monotonic() - began)
-    trainer = Trainer(recipe, train, test, start, journal, validation)
+    trainer = Trainer(recipe, train, test, start, journal, validation, hardware)
     try:
         final = trainer.run(limits)
     except Diverged:
-        journal.flush()
+        journal.finish()
         raise
-    journal.flush()
+    journal.finish()
     best = trainer.validations.best_iteration
     if not trainer.validations.say_stop and final.iteration < recipe.max_iter:
         fitted = "fitted the schedule to" if recipe.fit_time else "ended training at"
@@ -80,7 +93,7 @@ def train_to_end(workspace: Workspace, lease: Lease, show: Callable[[Progress], 
         iterations=final.iteration if best is None else best,
         preset=plan.preset,
         started_from=plan.started_from,
-        device=device,
+        device=hardware.name,
         versions=library_versions(),
     )
     feed = plan.test.feed
@@ -99,8 +112,26 @@ def train_to_end(workspace: Workspace, lease: Lease, show: Callable[[Progress], 
     )
 
 
+def plan_of(workspace: Workspace, lease: Lease) -> Plan:
+    key = workspace.runs.get(lease.run).plan_key
+    assert key
+    return workspace.load(Plan, key)
+
+
+def _load(workspace: Workspace, lease: Lease, plan: Plan) -> tuple[Dataset, list[Graph], Checkpoint]:
+    """The graphs are for training and for testing."""
+    store, seed, newest = workspace.store, plan.recipe.random_seed, workspace.runs.get(lease.run).checkpoint_key
+    graphs = [load_graph(store.get(stage.graph)) for stage in (plan.train, plan.test)]
+    key = newest or plan.start
+    start = Checkpoint.load(store.get(key)) if key else Checkpoint({})
+    if not newest:
+        fresh = initial_weights(graphs[1], seed) | initial_weights(graphs[0], seed)
+        start = Checkpoint(fresh | start.weights, start.history, start.iteration)
+    return Dataset.open(store, plan.dataset), graphs, start
+
+
 def _sides(
-    workspace: Workspace, plan: Plan, dataset: Dataset, graphs: list[Graph], weights: Weights, journal: RunJournal
+    workspace: Workspace, plan: Plan, dataset: Dataset, graphs: list[Graph], weights: Weights, alive: Callable[[], None]
 ) -> tuple[Side, Side, Side | None]:
     """To train on, to test on and to validate on."""
     recipe, settings = plan.recipe, workspace.settings
@@ -111,7 +142,7 @@ def _sides(
         images = fed_images(graph, batches, _mean_image(workspace, stage))
         if training and (batches.is_varied or batches.timetable.span(recipe.max_iter).start <= batches.size):
             return images
-        return fed_features(images, learning, weights, settings.home / "cache", settings.cache_bytes, journal.alive)
+        return fed_features(images, learning, weights, settings.home / "cache", settings.cache_bytes, alive)
 
     trained_on, held_out = training_sides(dataset, recipe, plan.train.feed)
     validation = None if held_out is None else side(held_out, plan.test, graphs[1])

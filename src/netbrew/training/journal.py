@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from netbrew.schemas.runs import Lease, Measurement, Phase
 from netbrew.storage.workspace import Workspace
@@ -10,6 +11,8 @@ from netbrew.training.checkpoints import Checkpoint
 from netbrew.training.progress import Progress
 
 _SECONDS_BETWEEN_WRITES = 1
+_WORTH_A_THREAD = 4 * 2**20
+"""Bytes of weights. Fewer are stored in about the time of a step."""
 
 
 class RunJournal:
@@ -19,6 +22,7 @@ class RunJournal:
         self._measurements: list[Measurement] = []
         self._lines: list[str] = []
         self._written_at = -math.inf
+        self._upload: Future[str] | None = None
 
     def measured(self, phase: Phase, iteration: int, numbers: dict[str, float]) -> None:
         values = {name: value if math.isfinite(value) else None for name, value in numbers.items()}
@@ -37,17 +41,35 @@ class RunJournal:
             self.flush()
 
     def save(self, checkpoint: Checkpoint) -> None:
-        store, run = self._workspace.store, self._lease.run
-        previous = self._workspace.runs.get(run).checkpoint_key
-        # The attempt is in the key, so a stale process cannot overwrite its successor's file.
-        key = f"checkpoints/{run}/{self._lease.attempt}-{checkpoint.iteration}"
-        store.put(key, checkpoint.dump())
-        self._write(key)
-        if previous and previous != key:
-            store.delete(previous)
+        """A large one is stored while training goes on, and the next waits for it."""
+        self._note_upload()
+        thread = ThreadPoolExecutor(1)
+        self._upload = thread.submit(self._store, checkpoint)
+        thread.shutdown(wait=sum(array.nbytes for array in checkpoint.weights.values()) < _WORTH_A_THREAD)
         self.flush()
 
+    def finish(self) -> None:
+        self._note_upload()
+        self.flush()
+
+    def _store(self, checkpoint: Checkpoint) -> str:
+        # The attempt is in the key, so a stale process cannot overwrite its successor's file.
+        key = f"checkpoints/{self._lease.run}/{self._lease.attempt}-{checkpoint.iteration}"
+        self._workspace.store.put(key, checkpoint.dump())
+        return key
+
+    def _note_upload(self) -> None:
+        """The run names a checkpoint only once that is whole, and until then keeps the one before."""
+        if self._upload:
+            upload, self._upload = self._upload, None
+            key, previous = upload.result(), self._workspace.runs.get(self._lease.run).checkpoint_key
+            self._write(key)
+            if previous and previous != key:
+                self._workspace.store.delete(previous)
+
     def flush(self) -> None:
+        if self._upload and self._upload.done():
+            self._note_upload()
         self._write()
         if self._progress:
             self._show(self._progress)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from netbrew.backends.keras import Program, Variables
+from netbrew.backends.keras import Arithmetic, Program, Variables
 from netbrew.training.callbacks import Numbers
 from netbrew.training.sides import Side
 from netbrew.training.step import reported
@@ -15,8 +15,8 @@ from netbrew.training.step import reported
 class PeriodicTest:
     """Always the same first `most_batches`, so that tests compare; and no image twice, where Caffe would wrap."""
 
-    def __init__(self, side: Side, variables: Variables, most_batches: int = 0) -> None:
-        self._side, program, batches = side, Program(side.graph, variables), side.batches
+    def __init__(self, side: Side, variables: Variables, arithmetic: Arithmetic, most_batches: int = 0) -> None:
+        self._side, program, batches = side, Program(side.graph, variables, arithmetic), side.batches
         self._count = min(batches.size, most_batches * batches.feed.batch_size or batches.size)
 
         def run(batch: tuple[tf.Tensor, ...], seed: tf.Tensor) -> dict[str, tf.Tensor]:

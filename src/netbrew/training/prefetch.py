@@ -10,7 +10,9 @@ from netbrew.training.batches import Batch
 
 
 @contextmanager
-def prefetching(batch_of_pass: Callable[[int], Batch], first: int, *, even: bool = True) -> Iterator[tf.data.Iterator]:
+def prefetching(
+    batch_of_pass: Callable[[int], Batch], first: int, *, even: bool = True, device: str | None = None
+) -> Iterator[tf.data.Iterator]:
     """An iterator over the passes from `first` on, for use inside a compiled function. `even` ones have one size."""
     failures: list[Exception] = []
 
@@ -22,8 +24,9 @@ def prefetching(batch_of_pass: Callable[[int], Batch], first: int, *, even: bool
 
     sample = batch_of_pass(first)
     signature = tuple(tf.TensorSpec((len(part) if even else None, *part.shape[1:]), part.dtype) for part in sample)
+    passes = tf.data.Dataset.from_generator(generate, output_signature=signature).prefetch(4)
     try:
-        yield iter(tf.data.Dataset.from_generator(generate, output_signature=signature).prefetch(4))
+        yield iter(passes.apply(tf.data.experimental.prefetch_to_device(device, 2)) if device else passes)
     except tf.errors.OutOfRangeError:
         # TensorFlow would hide the error's type, which says whether to try again.
         if failures:

@@ -1,14 +1,18 @@
 """The compiled training step."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from netbrew.backends.keras import Program, Result, Variables
+from netbrew.backends.keras.sharing import Share, my_share, summed
 from netbrew.graph import Graph
 from netbrew.schemas.recipe import Recipe
 from netbrew.training.callbacks import Numbers
+from netbrew.training.hardware import PLAIN, Hardware
 from netbrew.training.optimiser import Optimiser
 
 _RESERVED = ("iteration", "phase", "loss", "learning_rate")
@@ -21,6 +25,14 @@ def reported(result: Result) -> dict[str, tf.Tensor]:
     return total | {f"{name} (blob)" if name in _RESERVED else name: x for name, x in named.items()}
 
 
+class Pass(NamedTuple):
+    """What one batch gives."""
+
+    gradients: list[tf.Tensor]
+    values: tf.Tensor
+    updates: dict[str, tf.Tensor]
+
+
 class Step:
     def __init__(
         self,
@@ -30,19 +42,21 @@ class Step:
         optimiser: Optimiser,
         next_inputs: Callable[[], Mapping[str, tf.Tensor]],
         channels_last: Collection[str] = (),
+        hardware: Hardware = PLAIN,
     ) -> None:
-        self._recipe, self._variables, self._optimiser = recipe, variables, optimiser
-        self._program, self._next_inputs, self._channels_last = Program(graph, variables), next_inputs, channels_last
+        self._recipe, self._variables, self._optimiser, self._hardware = recipe, variables, optimiser, hardware
+        self._program = Program(graph, variables, hardware.arithmetic)
+        self._next_inputs, self._channels_last = next_inputs, channels_last
         self._names: list[str] = []
         self._dials: list[str] = []
         self._partial_pass = tf.function(self._pass, autograph=False)
         self._last_pass = tf.function(self._pass_and_update, autograph=False)
+        self._learn = tf.function(self._work, autograph=False, jit_compile=True) if hardware.xla else self._work
 
     def __call__(self, iteration: int, dials: Numbers) -> Numbers:
         """Update the weights once. Returns the numbers from before the update, averaged over its passes."""
         passes = self._recipe.iter_size
-        sums, numbers = None, []
-        self._dials, settings = list(dials), np.array(list(dials.values()), np.float64)
+        sums, numbers, settings = None, [], self._settings(dials)
         for number in range(iteration * passes, (iteration + 1) * passes - 1):
             sums, values = self._partial_pass(np.int64(number), settings, sums)
             numbers.append(values)
@@ -51,31 +65,59 @@ class Step:
 
     def look(self, iteration: int, dials: Numbers) -> Numbers:
         """The numbers on the next batch, changing nothing."""
-        result = self._forward(tf.constant(iteration * self._recipe.iter_size, tf.int64), dials)
-        return {name: float(value) for name, value in reported(result).items()}
 
-    def _forward(self, number: tf.Tensor, dials: Mapping[str, tf.Tensor]) -> Result:
-        seed = tf.stack([tf.constant(self._recipe.random_seed, tf.int64), number])
-        return self._program({**dials, **self._next_inputs()}, seed=seed, channels_last=self._channels_last)
+        def values(number: tf.Tensor, settings: tf.Tensor) -> tf.Tensor:
+            return self._on_next_batch(partial(self._work, learning=False), number, settings).values
+
+        found = tf.function(values, autograph=False)(
+            np.int64(iteration * self._recipe.iter_size), self._settings(dials)
+        )
+        return dict(zip(self._names, found.numpy().tolist(), strict=True))
+
+    def _settings(self, dials: Numbers) -> np.ndarray:
+        self._dials = list(dials)
+        return np.array(list(dials.values()), np.float64)
 
     def _by_name(self, settings: tf.Tensor) -> dict[str, tf.Tensor]:
         return dict(zip(self._dials, tf.unstack(settings), strict=True))
 
+    def _on_next_batch(self, work: Callable[..., Pass], number: tf.Tensor, settings: tf.Tensor) -> Pass:
+        inputs = {**self._by_name(settings), **self._next_inputs()}
+        seed = tf.stack([tf.constant(self._recipe.random_seed, tf.int64), number])
+        if not (strategy := self._hardware.strategy):
+            return work(inputs, seed)
+
+        def on_each_device() -> Pass:
+            share, part = my_share(self._program.graph, inputs)
+            return work(part, seed, share)
+
+        # All devices end with the same numbers.
+        first: Pass = strategy.experimental_local_results(strategy.run(on_each_device))[0]
+        return first
+
+    def _work(
+        self, inputs: Mapping[str, tf.Tensor], seed: tf.Tensor, share: Share | None = None, *, learning: bool = True
+    ) -> Pass:
+        with tf.GradientTape() as tape:
+            result = self._program(inputs, seed=seed, channels_last=self._channels_last, share=share)
+            # Each device has the whole loss, and the gradients of all are added up.
+            loss = result.loss / tf.distribute.get_strategy().num_replicas_in_sync if share else result.loss
+        # As in Caffe, a parameter that no loss reaches has a zero gradient, and still decays.
+        found = tape.gradient(loss, self._optimiser.trainable, unconnected_gradients="zero") if learning else []
+        gradients, values = list(map(tf.convert_to_tensor, found)), reported(result)
+        self._names = list(values)
+        whole = summed(gradients) if share and gradients else gradients
+        return Pass(whole, tf.stack(list(values.values())), result.updates)
+
     def _pass(
         self, number: tf.Tensor, settings: tf.Tensor, sums: list[tf.Tensor] | None
     ) -> tuple[list[tf.Tensor], tf.Tensor]:
-        with tf.GradientTape() as tape:
-            result = self._forward(number, self._by_name(settings))
-        # As in Caffe, a parameter that no loss reaches has a zero gradient, and still decays.
-        found = tape.gradient(result.loss, self._optimiser.trainable, unconnected_gradients="zero")
-        gradients = [tf.convert_to_tensor(gradient) for gradient in found]
-        for name, value in result.updates.items():
-            self._variables.by_name[name].assign(value)
-        values = reported(result)
-        self._names = list(values)
+        gradients, values, updates = self._on_next_batch(self._learn, number, settings)
+        for name, value in updates.items():
+            self._variables.by_name[name].assign(value, read_value=False)
         if sums is not None:
             gradients = [earlier + gradient for earlier, gradient in zip(sums, gradients, strict=True)]
-        return gradients, tf.stack(list(values.values()))
+        return gradients, values
 
     def _pass_and_update(self, iteration: tf.Tensor, settings: tf.Tensor, sums: list[tf.Tensor] | None) -> tf.Tensor:
         sums, values = self._pass((iteration + 1) * self._recipe.iter_size - 1, settings, sums)

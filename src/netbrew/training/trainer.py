@@ -3,7 +3,9 @@
 import math
 import time
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Protocol
 
@@ -16,6 +18,7 @@ from netbrew.schemas.runs import Phase
 from netbrew.training.callbacks import Numbers
 from netbrew.training.checkpoints import Checkpoint
 from netbrew.training.dials import RATE, Dials
+from netbrew.training.hardware import PLAIN, Hardware
 from netbrew.training.optimiser import Optimiser
 from netbrew.training.pacing import Pacer
 from netbrew.training.periodic_test import PeriodicTest
@@ -24,6 +27,8 @@ from netbrew.training.progress import Progress
 from netbrew.training.sides import Side
 from netbrew.training.step import Step
 from netbrew.training.stopping import Validations
+
+_IS_LAST = "is last"
 
 
 class Journal(Protocol):
@@ -52,12 +57,14 @@ class Trainer:
         start: Checkpoint,
         journal: Journal,
         validation: Side | None = None,
+        hardware: Hardware = PLAIN,
     ) -> None:
-        self._recipe, self._train, self._journal = recipe, train, journal
+        self._recipe, self._train, self._journal, self._hardware = recipe, train, journal, hardware
         self._variables = Variables([train.graph, test.graph], start.weights)
         self._optimiser = Optimiser(recipe, train.graph, self._variables, start.history)
-        self._test = PeriodicTest(test, self._variables, recipe.test_iter)
-        self._validate = validation and PeriodicTest(validation, self._variables)
+        as_served = replace(hardware.arithmetic, bfloat16=False)
+        self._test = PeriodicTest(test, self._variables, as_served, recipe.test_iter)
+        self._validate = validation and PeriodicTest(validation, self._variables, as_served)
         self._dials = Dials(recipe, train.batches.timetable)
         self.validations = Validations(recipe, train.batches.timetable, start)
         self._iteration = start.iteration
@@ -68,26 +75,17 @@ class Trainer:
 
     def run(self, limits: Limits) -> Checkpoint:
         """Train to the schedule's end, the time limit or an early stop. The checkpoint that is returned was saved."""
-        recipe, side = self._recipe, self._train
+        recipe = self._recipe
         display = recipe.display or max(1, recipe.max_iter // 100)
         pacer = Pacer(recipe.max_iter, limits.total if recipe.fit_time else math.inf, self._position)
         saved_at = self._seconds()
         if self.validations.has(self._iteration):  # a new attempt forgets what was measured from here on
             self._journal.measured("validation", self._iteration, self.validations.newest)
-        first = self._iteration * recipe.iter_size
-        with prefetching(side.for_training, first, even=side.batches.timetable.is_even) as iterator:
-            step = Step(
-                recipe,
-                side.graph,
-                self._variables,
-                self._optimiser,
-                lambda: side.inputs(next(iterator)),
-                side.channels_last,
-            )
+        with self._stepping() as step:
             while self._has_more() and self._seconds() < limits.total:
                 if _due(self._iteration, recipe.test_interval) and (self._iteration or recipe.test_initialization):
                     self._run_test()
-                numbers = self._smoothed(step(self._iteration, self._now()))
+                numbers = self._smoothed(step(self._iteration, self._announced()))
                 self._journal.progressed(self._progress(numbers["loss"]))
                 if _due(self._iteration, display):
                     self._record(numbers)
@@ -104,9 +102,41 @@ class Trainer:
                 self._position = max(self._position, recipe.max_iter)
             self._run_validation()
             final = self._save()
-            self._record(self._smoothed(step.look(self._iteration, self._now())))
+            self._record(self._smoothed(step.look(self._iteration, self._announced(is_last=True))))
         self._run_test()
         return final
+
+    def follow(self) -> None:
+        """On a machine that is not the chief: take each step that the chief announces."""
+        with self._stepping() as step:
+            while True:
+                dials = self._hardware.from_chief(dict.fromkeys([*self._now(), _IS_LAST], 0))
+                if dials.pop(_IS_LAST):
+                    break
+                step(self._iteration, dials)
+                self._iteration += 1
+            step.look(self._iteration, dials)
+
+    def _announced(self, *, is_last: bool = False) -> Numbers:
+        """The chief's clock and validations decide the rate and the end, so it tells the others."""
+        dials = self._now()
+        self._hardware.from_chief(dials | {_IS_LAST: is_last})
+        return dials
+
+    @contextmanager
+    def _stepping(self) -> Iterator[Step]:
+        recipe, side, hardware = self._recipe, self._train, self._hardware
+        first, even = self._iteration * recipe.iter_size, side.batches.timetable.is_even
+        with prefetching(side.for_training, first, even=even, device=hardware.feeds) as iterator:
+            yield Step(
+                recipe,
+                side.graph,
+                self._variables,
+                self._optimiser,
+                lambda: side.inputs(next(iterator)),
+                side.channels_last,
+                hardware,
+            )
 
     def _has_more(self) -> bool:
         return self._position < self._recipe.max_iter and not self.validations.say_stop

@@ -7,6 +7,7 @@ start_tensorflow()
 # ruff: noqa: E402 (each of these imports TensorFlow)
 from netbrew.backends.keras.model import to_keras
 from netbrew.backends.keras.program import Program, Result, compile_outputs
+from netbrew.backends.keras.tensors import Arithmetic
 from netbrew.backends.keras.variables import Variables
 
-__all__ = ["Program", "Result", "Variables", "compile_outputs", "to_keras"]
+__all__ = ["Arithmetic", "Program", "Result", "Variables", "compile_outputs", "to_keras"]

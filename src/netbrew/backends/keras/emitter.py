@@ -50,12 +50,23 @@ class Emitter(ABC):
     def emit(self) -> None:
         for node in self.graph.nodes:
             if node.outputs[0] not in self._held:  # else it was fused into an earlier node
-                RULES[type(node.op)](self, node.op, node)
+                self.emit_node(node)
+
+    def emit_node(self, node: Node) -> None:
+        RULES[type(node.op)](self, node.op, node)
 
     def put(self, value: Value, tensor: Tensor, order: Order | None = None) -> None:
         self._held[value] = {source_order(value.rank) if order is None else order: tensor}
 
+    def as_needed(self, tensor: Tensor) -> Tensor:
+        """In the precision in which the current node is worked out."""
+        return tensor
+
     def held(self, value: Value) -> tuple[Tensor, Order]:
+        tensor, order = self.stored(value)
+        return self.as_needed(tensor), order
+
+    def stored(self, value: Value) -> tuple[Tensor, Order]:
         if isinstance(value, Parameter) and value not in self._held:
             self.put(value, *self.parameter(value))
         order, tensor = next(iter(self._held[value].items()))
@@ -64,10 +75,10 @@ class Emitter(ABC):
     def get(self, value: Value, order: Order | None = None) -> Tensor:
         """The value in `order`, or else in its source's."""
         order = source_order(value.rank) if order is None else order
-        tensor, held = self.held(value)
+        tensor, held = self.stored(value)
         if order not in self._held[value]:
             self._held[value][order] = K.transpose(tensor, between(held, order))
-        return self._held[value][order]
+        return self.as_needed(self._held[value][order])
 
     def scale_after(self, node: Node, axis: int) -> Node | None:
         """The learned scale that alone reads a normalisation, so that the two can be one."""

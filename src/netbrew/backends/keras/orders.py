@@ -21,6 +21,11 @@ def channels_last(op: ops.Windowed) -> Order:
     return axis_last(rank, 1) if op.layout == "channels_first" else source_order(rank)
 
 
+def batch_last(op: ops.Windowed) -> Order:
+    """The spatial axes, the channels and then the batch."""
+    return (*channels_last(op)[1:], 0)
+
+
 def between(held: Order, wanted: Order) -> Order:
     """The transposition that leads from one order to the other."""
     return tuple(held.index(axis) for axis in wanted)

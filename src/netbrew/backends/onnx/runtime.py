@@ -24,8 +24,8 @@ def compile_outputs(graph: Graph, weights: Weights) -> Callable[[Mapping[str, Ar
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _ERRORS_ONLY
     options.intra_op_num_threads = arithmetic_threads()
-    # Threads spin between the layers of one call, and sleep as soon as it ends.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # A thread that waits by spinning would take its core from a web server or a training run.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
         session = onnxruntime.InferenceSession(_serialised(graph, weights), options, ["CPUExecutionProvider"])
     except NoKernel as error:

@@ -1,13 +1,15 @@
 """Rules that slide a window, always with the channels last."""
 
+from collections.abc import Callable
 from functools import reduce
 from math import prod
 
 import numpy as np
+import tensorflow as tf
 from keras import ops as K
 
 from netbrew.backends.keras.emitter import Emitter, Sliding, Tensor, rule
-from netbrew.backends.keras.orders import channels_last
+from netbrew.backends.keras.orders import batch_last, channels_last
 from netbrew.backends.keras.rules.shaping import cut
 from netbrew.graph import Node, Shape, ops
 from netbrew.graph.types import known
@@ -52,10 +54,10 @@ def conv_transpose(emitter: Emitter, op: ops.ConvTranspose, node: Node) -> None:
 
 @rule(ops.MaxPool)
 def max_pool(emitter: Emitter, op: ops.MaxPool, node: Node) -> None:
-    window, order, source = op.window, channels_last(op), node.inputs[0]
-    x, mode = emitter.get(source, order), _built_in_padding(window, op.spatial(source.type))
+    window, source = op.window, node.inputs[0]
+    (x, put), mode = _pooling(emitter, op, node), _built_in_padding(window, op.spatial(source.type))
     x = x if mode else _pad(x, window.padding, float(np.finfo(source.type.dtype).min))
-    emitter.put(node.outputs[0], K.max_pool(x, window.kernel, window.strides, mode or "valid", "channels_last"), order)
+    put(K.max_pool(x, window.kernel, window.strides, mode or "valid", "channels_last"))
 
 
 @rule(ops.ArgMaxPool)
@@ -82,8 +84,8 @@ def arg_max_pool(emitter: Emitter, op: ops.ArgMaxPool, node: Node) -> None:
 
 @rule(ops.AveragePool)
 def average_pool(emitter: Emitter, op: ops.AveragePool, node: Node) -> None:
-    window, order, source = op.window, channels_last(op), node.inputs[0]
-    x, sizes = emitter.get(source, order), op.spatial(source.type)
+    window, source = op.window, node.inputs[0]
+    (x, put), sizes = _pooling(emitter, op, node), op.spatial(source.type)
     mode = _built_in_padding(window, sizes)
     if mode == "valid" and window.kernel == sizes:
         y = K.mean(x, list(range(1, len(sizes) + 1)), keepdims=True)
@@ -94,7 +96,17 @@ def average_pool(emitter: Emitter, op: ops.AveragePool, node: Node) -> None:
         shares = [window.kernel[axis] / np.array(op.divisors(axis, known(size))) for axis, size in enumerate(sizes)]
         correction = reduce(np.multiply.outer, shares)[..., None].astype(source.type.dtype)
         y = y * correction if np.any(correction != 1) else y
-    emitter.put(node.outputs[0], y, order)
+    put(y)
+
+
+def _pooling(emitter: Emitter, op: ops.Pool, node: Node) -> tuple[Tensor, Callable[[Tensor], None]]:
+    """The input, and what takes the result. Images that have their batch last are pooled as one of many channels."""
+    (x, order), result = emitter.held(node.inputs[0]), node.outputs[0]
+    if order != batch_last(op) or not isinstance(x, tf.Tensor) or None in tuple(x.shape[:-1]):
+        return emitter.get(node.inputs[0], channels_last(op)), lambda y: emitter.put(result, y, channels_last(op))
+    *sizes, channels, _ = x.shape
+    merged = tf.reshape(x, (1, *sizes, -1))
+    return merged, lambda y: emitter.put(result, tf.reshape(y, (*y.shape[1:-1], channels, -1)), order)
 
 
 def _built_in_padding(window: ops.Window, sizes: Shape) -> str | None:

@@ -1,0 +1,203 @@
+"""One run on several machines. The chief, machine 0, decides and writes; the others work out their share of each step.
+
+TensorFlow can wait for ever on a peer that has gone, and can join a cluster only once. So on each machine it runs in a
+process of its own (`member.py`), which the code here watches and kills. Members meet and show life through the store.
+"""
+
+import logging
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from netbrew.errors import InputError, NetbrewError
+from netbrew.schemas.computing import Member
+from netbrew.schemas.runs import Lease
+from netbrew.storage.faults import is_transient
+from netbrew.storage.records import read_record
+from netbrew.storage.runs import LeaseLost
+from netbrew.storage.workspace import Workspace
+from netbrew.training.progress import Progress
+
+Summon = Callable[[int], None]
+"""Has another machine call `join` with this rank."""
+
+BEAT_SECONDS = 1
+_LOCAL = "there is no work pool to ask for machines, so the others are processes of this one, and all use its CPU"
+logger = logging.getLogger("netbrew")
+
+
+class PeerLost(NetbrewError):
+    """A machine has not come, or has gone. Trying again from the newest checkpoint may well succeed."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    addresses: tuple[str, ...]
+    rank: int
+    gpus: int
+    """The number that every machine has."""
+
+
+class Board:
+    """Where the members of one attempt leave their records."""
+
+    def __init__(self, workspace: Workspace, lease: Lease) -> None:
+        self._store, self._settings, self._lease = workspace.store, workspace.settings, lease
+        self._began = time.monotonic()
+        self._seen: dict[int, tuple[Member, float]] = {}
+
+    def write(self, rank: int, member: Member) -> None:
+        with _through_passing_faults():
+            self._store.put(self._key(rank), member.model_dump_json().encode())
+
+    def read(self, rank: int) -> Member | None:
+        with _through_passing_faults(), suppress(FileNotFoundError):
+            return read_record(Member, self._store.get(self._key(rank)))
+        return None
+
+    def remove(self, rank: int) -> None:
+        with _through_passing_faults():
+            self._store.delete(self._key(rank))
+
+    def check(self, rank: int) -> None:
+        """Raises PeerLost. Only this machine's clock counts, so the others' need not agree with it."""
+        member, now = self.read(rank), time.monotonic()
+        if member and member.failure:
+            raise PeerLost(f"machine {rank} has failed: {member.failure}")
+        if member and (rank not in self._seen or member != self._seen[rank][0]):
+            self._seen[rank] = member, now
+        if rank in self._seen and now - self._seen[rank][1] > self._settings.lease_seconds:
+            raise PeerLost(f"machine {rank} gave no sign of life for {self._settings.lease_seconds:g} s")
+        if rank not in self._seen and now - self._began > self._settings.start_seconds:
+            advice = "the GPU pool needs a free place for each machine at one time"
+            raise PeerLost(f"machine {rank} did not join within {self._settings.start_seconds:g} s; {advice}")
+
+    def has_left(self, rank: int) -> bool:
+        with _through_passing_faults():
+            return rank in self._seen and not self._store.exists(self._key(rank))
+        return False
+
+    def _key(self, rank: int) -> str:
+        return f"checkpoints/{self._lease.run}/{self._lease.attempt}-{rank}.member"
+
+
+def lead(
+    workspace: Workspace, lease: Lease, machines: int, show: Callable[[Progress], None], summon: Summon | None
+) -> str:
+    """Train as the chief. Returns the key of the model's card."""
+    check_peer_host(workspace)
+    board, environment = Board(workspace, lease), {} if summon else {"CUDA_VISIBLE_DEVICES": ""}
+    if not summon:
+        workspace.runs.log(lease.run, _LOCAL, level=logging.WARNING)
+    with ExitStack() as stack:
+        for rank in range(machines):
+            stack.callback(board.remove, rank)
+        here = [stack.enter_context(_member(lease, rank, environment)) for rank in range(1 if summon else machines)]
+        for rank in range(len(here), machines):
+            assert summon
+            summon(rank)
+        while True:
+            if card := here[0].relay(show):
+                return card
+            workspace.runs.check(lease)
+            for member in here[1:]:
+                member.check()
+            for rank in range(machines):
+                board.check(rank)
+
+
+def join(workspace: Workspace, lease: Lease, rank: int) -> None:
+    """Help the chief until it has done or gone. What goes wrong here is for the chief to report."""
+    board = Board(workspace, lease)
+    try:
+        workspace.runs.check(lease)
+        with _member(lease, rank, {}) as member:
+            while not board.has_left(0):
+                member.relay(lambda _: None)
+                board.check(0)
+    except LeaseLost:
+        pass
+    except NetbrewError as error:
+        if board.read(0):
+            return board.write(rank, Member(failure=str(error)))
+    board.remove(rank)
+
+
+def check_peer_host(workspace: Workspace) -> str:
+    """A recipe may come from an upload, and must not be enough to open a port."""
+    if not workspace.settings.peer_host:
+        raise InputError(
+            "machines is above 1, so each machine needs NETBREW_PEER_HOST, the name by which the others reach it. "
+            "TensorFlow then listens on all its interfaces without authentication, so set it only in a closed network"
+        )
+    return workspace.settings.peer_host
+
+
+class _Process:
+    def __init__(self, process: "subprocess.Popen[bytes]", rank: int) -> None:
+        self._process, self._rank = process, rank
+        self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def relay(self, show: Callable[[Progress], None], seconds: float = BEAT_SECONDS) -> str | None:
+        """Pass on what it says for a while. Returns the key of the card once that is stored, or raises its error."""
+        until = time.monotonic() + seconds
+        with suppress(queue.Empty):
+            while True:
+                match self._messages.get(timeout=max(until - time.monotonic(), 0)):
+                    case "progress", progress:
+                        show(progress)
+                    case "log", (level, message):
+                        logger.log(level, "%s", message)
+                    case "card", key:
+                        return str(key)
+                    case "error", (kind, arguments, attributes):
+                        error = kind.__new__(kind)
+                        error.args, error.__dict__ = arguments, attributes
+                        raise error
+                    case _:
+                        raise PeerLost(f"the process of machine {self._rank} ended with status {self._process.wait()}")
+        return None
+
+    def check(self) -> None:
+        self.relay(lambda _: None, seconds=0)
+
+    def _listen(self) -> None:
+        assert self._process.stdout
+        with suppress(EOFError, ValueError, pickle.UnpicklingError):
+            while True:
+                self._messages.put(pickle.load(self._process.stdout))
+        self._messages.put(("ended", None))
+
+
+@contextmanager
+def _member(lease: Lease, rank: int, environment: dict[str, str]) -> Iterator[_Process]:
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "netbrew.training.member", lease.run, str(lease.attempt), str(rank)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))} | environment,
+        start_new_session=True,  # Ctrl-C is for this process to handle
+    ) as process:
+        try:
+            yield _Process(process, rank)
+        finally:
+            process.kill()
+
+
+@contextmanager
+def _through_passing_faults() -> Iterator[None]:
+    """One that lasts is silence, and ends the attempt as that."""
+    try:
+        yield
+    except Exception as error:
+        if not is_transient(error):
+            raise
