@@ -54,7 +54,7 @@ def prepare_run(run: str) -> None:
 
 @flow("netbrew-train")
 def train_model(run: str) -> None:
-    """Train from the newest checkpoint, and serve the model unless it is worse than the serving one.
+    """Train from the newest checkpoint, and serve the model if it passes the project's gate.
 
     Args:
         run: The id of a prepared run. netbrew starts this flow itself; to start a new run, use `netbrew-brew`.

@@ -1,5 +1,7 @@
 """`model.json`, and the scores that are stored with a model."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from netbrew.schemas.base import Record, Schema
@@ -23,6 +25,8 @@ class Lineage(Schema):
     seed: int | None = None
     iterations: int | None = None
     started_from: str | None = None
+    seen: str | None = None
+    """A store key: the pixel hashes of all that it and its forebears learnt from, as little-endian uint64."""
     device: str | None = None
     versions: dict[str, str]
 
@@ -51,9 +55,25 @@ class Mistake(Schema):
     confidence: float
 
 
+class Threshold(Schema):
+    """The confidence from which answers are right as often as is wanted."""
+
+    wanted: float
+    confidence: float | None = None
+    """None if no threshold gives that precision."""
+    chosen_on: int
+    """So many of the test images. The figures below are from the others."""
+    checked_on: int
+    coverage: float | None = None
+    """The share of images that reach the threshold."""
+    precision: float | None = None
+    interval: tuple[float, float] | None = None
+
+
 class Evaluation(Record):
     """A model's answers on one set of images. Labels are indices into `labels`."""
 
+    format_version: int = 2
     labels: tuple[str, ...]
     truth: list[int]
     predicted: list[int]
@@ -61,6 +81,48 @@ class Evaluation(Record):
     """The mean negative log of the true label's probability."""
     mistakes: list[Mistake]
     """The most confident ones, in that order."""
+    threshold: Threshold | None = None
+    training_mistakes: list[Mistake] = Field(default_factory=list)
+    """The same for the training images, of which `training_searched` were looked at."""
+    training_searched: int = 0
+
+
+Occasion = Literal["test", "promotion"]
+
+
+class Change(Schema):
+    """An image on which two models differ. Only a classifier's has labels."""
+
+    index: int
+    """Among the test images of the comparison's dataset."""
+    path: str
+    gained: bool
+    label: str | None = None
+    was: str | None = None
+    now: str | None = None
+
+
+class Comparison(Schema):
+    """Two models on the same images, from none of which either has learnt."""
+
+    on: Occasion
+    """The candidate's test images, or those that the serving model was promoted on, with their labels of then."""
+    dataset: str
+    images: int
+    left_out: int
+    measure: str
+    serving: float
+    candidate: float
+    interval: tuple[float, float]
+    """95%, for the candidate's figure less the serving model's."""
+    gained: int
+    lost: int
+    chance: float
+    """How often two equal models would differ this badly or worse."""
+    fault: str | None
+    """How the rule is broken, if it is."""
+    changes: tuple[Change, ...]
+    """Some of the losses, then some of the gains."""
 
 
 class Verdict(Schema):
@@ -68,6 +130,18 @@ class Verdict(Schema):
     reason: str
     against: int | None = None
     """The version that was serving when the verdict was reached."""
+    comparisons: tuple[Comparison, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Suspect(Schema):
+    """An image whose label the model disputes."""
+
+    path: str
+    side: Literal["train", "test"]
+    label: str
+    answer: str
+    confidence: float
 
 
 class Outcome(Schema):
@@ -77,3 +151,6 @@ class Outcome(Schema):
     promoted: bool
     reason: str
     metrics: dict[str, float | None]
+    verdict: Verdict
+    threshold: Threshold | None = None
+    suspects: tuple[Suspect, ...] = ()

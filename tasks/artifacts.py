@@ -10,17 +10,19 @@ from PIL import Image, ImageDraw
 from prefect.client.schemas.actions import ArtifactCreate
 
 from netbrew.datasets import Dataset
+from netbrew.evaluation.pixel_scores import per_class
 from netbrew.evaluation.scores import Scores
 from netbrew.pages.charts import Chart, line_chart
-from netbrew.schemas.models import Evaluation, Outcome
+from netbrew.schemas.models import Evaluation, ModelCard, Outcome
 from netbrew.schemas.runs import Measurement
 from netbrew.storage.workspace import Workspace
+from netbrew.training.finishing import load_evaluation
 
 _MOST_CLASSES = 30  # in the confusion matrix
 _MOST_ROWS = 100
 _FINDINGS = ("imbalance", "duplicates", "near_duplicates", "conflicts", "leaks", "near_leaks", "relabelled")
 _PANEL = 1000, 640
-_COLOURS = {"train": "#2a6fb0", "test": "#c2570c"}
+_COLOURS = {"train": "#2a6fb0", "test": "#c2570c", "validation": "#2f8f5b"}
 
 
 def of_dataset(workspace: Workspace, run: str, dataset: str) -> ArtifactCreate:
@@ -46,19 +48,28 @@ def _table(header: list[str], rows: Sequence[Sequence[object]]) -> str:
 
 
 def of_results(workspace: Workspace, outcome: Outcome, evaluation: str) -> list[ArtifactCreate]:
-    scores = Scores(workspace.load(Evaluation, evaluation))
-    accuracy = "no test images" if scores.accuracy is None else f"{scores.accuracy:.2%} of {scores.images:,} images"
+    card = workspace.load(ModelCard, workspace.versions.get(outcome.model).card_key)
+    found = load_evaluation(workspace, card, evaluation)
+    curves = base64.b64encode(_curves(workspace.runs.measurements(outcome.run))).decode()
+    shown = {"curves": ("markdown", f"![Curves](data:image/png;base64,{curves})", "Loss and accuracy, by iteration")}
+    if isinstance(found, Evaluation):
+        scores = Scores(found)
+        gist = "no test images" if scores.accuracy is None else f"{scores.accuracy:.2%} of {scores.images:,} images"
+        classes = scores.per_class
+        shown["confusion"] = (
+            "markdown",
+            _confusion(scores),
+            "Rows are the true classes, and columns the model's answers",
+        )
+    else:
+        gist = ", ".join(f"{name} {value:.4g}" for name, value in found.metrics.items() if value is not None)
+        classes = per_class(found) or {"all": found.metrics}
     by_class = [
         {"class": label} | {name: value and round(value, 4) for name, value in row.items()}
-        for label, row in scores.per_class.items()
+        for label, row in classes.items()
     ]
-    curves = base64.b64encode(_curves(workspace.runs.measurements(outcome.run))).decode()
     # A card shows only a key and a description, so the description has the gist.
-    shown = {
-        "metrics": ("table", json.dumps(by_class), f"{outcome.model}: {accuracy}; {outcome.reason}"),
-        "curves": ("markdown", f"![Curves](data:image/png;base64,{curves})", "Loss and accuracy, by iteration"),
-        "confusion": ("markdown", _confusion(scores), "Rows are the true classes, and columns the model's answers"),
-    }
+    shown["metrics"] = "table", json.dumps(by_class), f"{outcome.model}: {gist}; {outcome.reason}"
     return [
         ArtifactCreate(key=f"{name}-{outcome.run}", type=kind, data=data, description=description)
         for name, (kind, data, description) in shown.items()
@@ -89,7 +100,7 @@ def _panel(chart: Chart) -> Image.Image:
     for share, text in chart.x_ticks:
         draw.text(at(share, -0.04), text, "#555555", anchor="mt", font_size=24)
     for place, (phase, points) in enumerate(chart.lines.items()):
-        draw.text((right - 200 + 110 * place, 28), phase, _COLOURS[phase], font_size=28)
+        draw.text((right - 420 + 140 * place, 28), phase, _COLOURS[phase], font_size=28)
         draw.line([at(*point) for point in points], _COLOURS[phase], 4, joint="curve")
         draw.circle(at(*points[-1]), 6, _COLOURS[phase])
     return panel

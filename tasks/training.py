@@ -27,13 +27,13 @@ def evaluate(lease: Lease, card: str) -> str:
 
 @task
 def export(lease: Lease, card: str, evaluation: str) -> dict[str, str]:
-    """Store the Keras model, the metrics and the report. Returns their keys, by file name."""
+    """Store the Keras model and the metrics. Returns their keys, by file name."""
     return finishing.export(Workspace(), lease, card, evaluation)
 
 
 @task
 def promote(lease: Lease, card: str, evaluation: str, files: dict[str, str]) -> Outcome:
-    """Number the model, and serve it unless it is worse than the serving one."""
+    """Put the model through the gate, write its report, number it, and serve it if it has passed."""
     return finishing.promote(Workspace(), lease, card, evaluation, files)
 
 

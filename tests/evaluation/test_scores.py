@@ -1,6 +1,7 @@
+import numpy as np
 import pytest
 
-from netbrew.evaluation.gate import chance_of_losing
+from netbrew.evaluation.paired import chance_of_losing
 from netbrew.evaluation.scores import Scores
 from netbrew.evaluation.tables import metrics_csv
 from netbrew.pages.charts import line_chart
@@ -30,7 +31,7 @@ def test_the_interval_is_wilsons():
 
 @pytest.mark.parametrize(("gained", "lost", "chance"), [(0, 0, 1), (0, 5, 1 / 32), (2, 8, 56 / 1024), (9, 0, 1)])
 def test_the_gates_test_is_the_binomial_tail(gained, lost, chance):
-    assert chance_of_losing(gained, lost) == pytest.approx(chance)
+    assert chance_of_losing(np.repeat([1, -1, 0], [gained, lost, 3])) == pytest.approx(chance)
 
 
 def test_a_blobs_name_is_no_formula_in_the_csv():

@@ -150,7 +150,7 @@ def test_the_inbox_s_recipe_lies_over_the_project_s_and_leaves_nothing_behind(em
         ("seed: 1\nseed: 2", 2, "twice"),
         ("seed: 1\n\tset: x", 2, "not tabs"),
         ("- solver", 1, "key: value"),
-        ("set: &a {x: *a}", 1, "single value"),
+        ("set: &a {x: *a}", 1, "nested too deeply"),
         ("\nseed: many", 2, "seed"),
         ("\ntime_limit: soon", 2, "length of time"),
         ("\ngroup_by: (a", 2, "regular expression"),

@@ -31,14 +31,25 @@ def runs() -> None:
 
 def _runs_as_text(result: Result) -> str:
     rows = (
-        (run["id"], run["project"], run["status"], run["iteration"], run["model"], _accuracy(run), _when(run))
+        (
+            run["id"],
+            run["project"],
+            run["status"],
+            run["iteration"],
+            run["model"],
+            score_as_text(run["metrics"]),
+            _when(run),
+        )
         for run in result["runs"]
     )
     return table(("run", "project", "status", "iteration", "model", "accuracy", "created (UTC)"), rows)
 
 
-def _accuracy(run: Result) -> str:
-    return percent(run["metrics"].get("accuracy"))
+def score_as_text(metrics: Result) -> str:
+    """The accuracy, or what stands for it where a model gives masks or images."""
+    if metrics.get("iou") is not None:
+        return f"{percent(metrics['iou'])} IoU"
+    return percent(metrics.get("accuracy")) if metrics.get("psnr") is None else f"{metrics['psnr']:.1f} dB"
 
 
 def _when(run: Result) -> str:
@@ -59,7 +70,9 @@ def list_runs(project: str | None, limit: int | None) -> Result:
 
 def _run_as_text(run: Result) -> str:
     fields = {key: run[key] for key in ("project", "status", "iteration", "max_iter", "attempts", "dataset", "model")}
-    fields |= {"accuracy": _accuracy(run), "created (UTC)": _when(run)}
+    fields |= {"accuracy": score_as_text(run["metrics"]), "created (UTC)": _when(run)}
+    if run["due_at"]:
+        fields["waits for uploads until (UTC)"] = str(run["due_at"])[:19].replace("T", " ")
     if run["error"]:
         fields["error"] = run["error"]["message"]
     remarks = [f"note: {note}" for note in run["notes"]] + [f"warning: {warning}" for warning in run["warnings"]]

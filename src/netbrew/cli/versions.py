@@ -2,8 +2,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from netbrew.cli.output import Result, percent, reports, table
-from netbrew.cli.runs import open_workspace
+from netbrew.cli.output import Result, reports, table
+from netbrew.cli.runs import open_workspace, score_as_text
 
 if TYPE_CHECKING:
     from netbrew.schemas.tables import ModelRow
@@ -28,14 +28,19 @@ def _summary(workspace: "Workspace", model: "ModelRow") -> Result:
 
 def _models_as_text(result: Result) -> str:
     rows = (
-        (row["model"], "yes" if row["serving"] else "", percent(row["metrics"].get("accuracy")), row["run"])
+        (row["model"], "yes" if row["serving"] else "", score_as_text(row["metrics"]), row["run"])
         for row in result["models"]
     )
     return table(("model", "serving", "accuracy", "run"), rows)
 
 
 def _listing(workspace: "Workspace", project: str | None) -> Result:
-    return {"models": [_summary(workspace, model) for model in workspace.versions.all(project)]}
+    summaries = (_summary(workspace, model) for model in workspace.versions.all(project))
+    return {"models": [each | {"verdict": _in_short(each["verdict"])} for each in summaries]}
+
+
+def _in_short(verdict: Result) -> Result:
+    return {key: verdict[key] for key in ("promoted", "reason", "against")}
 
 
 @models.command("list")
@@ -51,7 +56,7 @@ def _model_as_text(model: Result) -> str:
     fields = {
         "serving": "yes" if model["serving"] else "no",
         "verdict": model["verdict"]["reason"],
-        "accuracy": percent(model["metrics"].get("accuracy")),
+        "accuracy": score_as_text(model["metrics"]),
         "labels": ", ".join(model["labels"]),
         "run": model["run"],
         "dataset": model["lineage"]["dataset"],

@@ -36,13 +36,13 @@ def assign_sides(samples: Array, images: Array, test_share: float) -> Array:
     is_open = samples["side"] == Side.OPEN
     if not is_open.any():
         return np.empty(0, int)
-    too_alike = _too_alike(samples, images["look"])
-    tied, grouped = np.flatnonzero(~too_alike), np.flatnonzero(samples["group"])
+    is_alike = too_alike(samples, images["look"])
+    tied, grouped = np.flatnonzero(~is_alike), np.flatnonzero(samples["group"])
     links = [
         tied[links_between_equal(samples["family"][tied])],
         grouped[links_between_equal(samples["group"][grouped])],
     ]
-    if too_alike.any():
+    if is_alike.any():
         links.append(links_between_equal(images["look"]))
     units = components(len(samples), links)
 
@@ -61,14 +61,14 @@ def assign_sides(samples: Array, images: Array, test_share: float) -> Array:
     if test_share:
         _fill(samples, units, is_free, -draws, Side.TRAIN)
         _fill(samples, units, is_free, draws, Side.TEST)
-    return np.unique(samples["label"][too_alike & is_open])
+    return np.unique(samples["label"][is_alike & is_open])
 
 
 def _words(digests: Array) -> Array:
     return np.ascontiguousarray(digests).view(">u8").reshape(-1, 2).astype(np.uint64)
 
 
-def _too_alike(samples: Array, looks: Array) -> Array:
+def too_alike(samples: Array, looks: Array) -> Array:
     """Marks families that make up most of a class, as frames of a fixed camera do. Kept whole, they leave no split."""
     label_count = int(samples["label"].max()) + 1
     order = np.lexsort([looks, samples["label"]])

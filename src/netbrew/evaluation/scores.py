@@ -1,45 +1,63 @@
 """A model's answers on a set of images, and the figures that follow from them."""
 
-import math
-from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from netbrew.datasets import Split
+from netbrew.datasets import Pixels, Split
+from netbrew.evaluation.paired import wilson
 from netbrew.models.model import Model
 from netbrew.schemas.models import Evaluation, Mistake
 
 MISTAKES_KEPT = 24
 
 
-def answers(model: Model, split: Split) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batch by batch: the images' indices, and their probabilities."""
-    pixels = split.pixels(model.card.preprocessing.image)
-    for start in range(0, len(split), model.batch_size):
-        indices = np.arange(start, min(start + model.batch_size, len(split)))
-        yield indices, model.probabilities(pixels[indices])
+class Answers(NamedTuple):
+    """For some of a split's images."""
+
+    indices: np.ndarray
+    truth: np.ndarray
+    predicted: np.ndarray
+    confidence: np.ndarray
+    of_truth: np.ndarray
+
+    def mistakes(self, split: Split) -> list[Mistake]:
+        wrong = np.flatnonzero(self.predicted != self.truth)
+        worst = wrong[np.lexsort((self.of_truth[wrong], -self.confidence[wrong]))][:MISTAKES_KEPT]
+        return [
+            Mistake(index=index, path=split.path(index), truth=truth, predicted=predicted, confidence=confidence)
+            for index, truth, predicted, confidence, _ in zip(*(column[worst].tolist() for column in self), strict=True)
+        ]
+
+
+def answer_all(model: Model, split: Split, indices: np.ndarray | None = None, pixels: Pixels | None = None) -> Answers:
+    """`of_truth` means something only if the split's targets are in the model's order of labels."""
+    indices = np.arange(len(split)) if indices is None else indices
+    pixels = split.pixels(model.card.preprocessing.image) if pixels is None else pixels
+    truth = split.targets[indices]
+    predicted, confidence, of_truth = np.zeros(len(truth), int), np.zeros(len(truth)), np.zeros(len(truth))
+    for start in range(0, len(truth), model.batch_size):
+        batch = slice(start, start + model.batch_size)
+        rows = model.probabilities(pixels[indices[batch]])
+        predicted[batch], confidence[batch] = rows.argmax(axis=1), rows.max(axis=1)
+        of_truth[batch] = (rows * (np.arange(rows.shape[1]) == truth[batch, None])).sum(axis=1)
+    return Answers(indices, truth, predicted, confidence, of_truth)
 
 
 def score(model: Model, split: Split) -> Evaluation:
     """Every image once. The split's targets must be in the model's order of labels."""
-    truth = split.targets
-    predicted, confidence, of_truth = np.zeros(len(split), int), np.zeros(len(split)), np.zeros(len(split))
-    for indices, probabilities in answers(model, split):
-        predicted[indices], confidence[indices] = probabilities.argmax(axis=1), probabilities.max(axis=1)
-        of_truth[indices] = probabilities[np.arange(len(indices)), truth[indices]]
-    wrong = np.flatnonzero(predicted != truth)
-    worst = wrong[np.lexsort((of_truth[wrong], -confidence[wrong]))][:MISTAKES_KEPT].tolist()
+    return evaluation_of(answer_all(model, split), model.card.labels, split)
+
+
+def evaluation_of(answers: Answers, labels: tuple[str, ...], split: Split) -> Evaluation:
+    losses = -np.log(np.maximum(answers.of_truth, np.finfo(np.float32).tiny))
     return Evaluation(
-        labels=model.card.labels,
-        truth=truth.tolist(),
-        predicted=predicted.tolist(),
-        loss=float(-np.log(np.maximum(of_truth, np.finfo(np.float32).tiny)).mean()) if len(split) else None,
-        mistakes=[
-            Mistake(index=i, path=split.path(i), truth=truth[i], predicted=predicted[i], confidence=confidence[i])
-            for i in worst
-        ],
+        labels=labels,
+        truth=answers.truth.tolist(),
+        predicted=answers.predicted.tolist(),
+        loss=float(losses.mean()) if len(losses) else None,
+        mistakes=answers.mistakes(split),
     )
 
 
@@ -91,11 +109,7 @@ class Scores:
     @property
     def interval(self) -> tuple[float, float] | None:
         """Wilson's 95% interval for the accuracy."""
-        if self.accuracy is None:
-            return None
-        n, p, z = self.images, self.accuracy, 1.959964
-        centre, reach = p + z * z / (2 * n), z * math.sqrt(p * (1 - p) / n + z * z / (4 * n * n))
-        return max(0, (centre - reach) / (1 + z * z / n)), min(1, (centre + reach) / (1 + z * z / n))
+        return wilson(self.correct, self.images)
 
 
 def _share(part: int, whole: int) -> float | None:

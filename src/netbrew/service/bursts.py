@@ -10,7 +10,6 @@ from datetime import timedelta
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from netbrew.datasets.locations import redact
 from netbrew.errors import InputError, storable
 from netbrew.schemas.runs import Job, Status
 from netbrew.schemas.tables import ProjectRow, RunRow, UploadRow, now
@@ -18,7 +17,7 @@ from netbrew.service.transfer import blob_url
 from netbrew.storage.projects import Addition, DatasetVersion
 from netbrew.storage.runs import add_run, new_run_id
 from netbrew.storage.workspace import Workspace
-from netbrew.training.indexing import index_all, ingest_for
+from netbrew.training.indexing import index_all, ingest_for, upload_name
 
 _IS_OPEN = RunRow.due_at.is_not(None) & (RunRow.status == Status.PENDING)
 
@@ -102,10 +101,6 @@ def left_out(workspace: Workspace, run_id: str) -> list[str]:
     """A warning for each archive that the run does without."""
     uploads = uploads_of(workspace, run_id)
     return [f"{each.name} is left out: {each.error}" for each in uploads if each.error and not each.withdrawn_at]
-
-
-def upload_name(location: str) -> str:
-    return storable(redact(location).partition("?")[0].rstrip("/").rpartition("/")[2] or location)
 
 
 def _note_fault(workspace: Workspace, run_id: str, name: str, etag: str | None, error: InputError | None) -> None:

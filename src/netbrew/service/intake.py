@@ -19,7 +19,7 @@ from netbrew.errors import InputError, NetbrewError, describe_error
 from netbrew.schemas.runs import Job, Setup, Status
 from netbrew.schemas.tables import NoticeRow, ProjectRow, UploadRow
 from netbrew.service import bursts
-from netbrew.service.inbox_recipe import NotThereYet
+from netbrew.service.inbox_specs import NotThereYet
 from netbrew.service.inboxes import QUIET_SECONDS, Entry, Inboxes, is_archive, is_project_name
 from netbrew.service.layering import beneath_of, lacks_a_solver, lay_over, specs_among, stamp_of
 from netbrew.service.transfer import PIECE_BYTES, blob_url, writing

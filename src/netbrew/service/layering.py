@@ -8,7 +8,8 @@ from netbrew.errors import InputError
 from netbrew.schemas.requests import TrainOptions
 from netbrew.schemas.runs import Setup, StoredFile
 from netbrew.schemas.tables import ProjectRow
-from netbrew.service.inbox_recipe import NotThereYet, inbox_options, is_recipe, is_spec
+from netbrew.service.inbox_recipe import inbox_options
+from netbrew.service.inbox_specs import NotThereYet, awaits_a_solver, is_recipe, is_spec
 from netbrew.service.inboxes import Entry
 from netbrew.storage.records import read_record
 from netbrew.storage.user_files import read_user_file
@@ -29,7 +30,7 @@ def has_net(setup: Setup) -> bool:
 def lacks_a_solver(inbox: str, files: Sequence[Entry], setup: Setup) -> bool:
     """Whether there is no net yet, but specs that are waiting to be named. A preset is not what their owner wants."""
     unused = {file.name for file in files} - names_in_use(inbox, setup)
-    return not has_net(setup) and any(is_spec(name) and not is_recipe(name) for name in unused)
+    return not has_net(setup) and any(map(awaits_a_solver, unused))
 
 
 def names_in_use(inbox: str, setup: Setup | None) -> set[str]:

@@ -12,7 +12,7 @@ from netbrew.schemas.requests import TrainOptions
 from netbrew.schemas.runs import Setup
 from netbrew.schemas.tables import ProjectRow, UserRow, now
 from netbrew.service import bursts
-from netbrew.service.inbox_recipe import is_recipe
+from netbrew.service.inbox_specs import is_recipe
 from netbrew.service.inboxes import Inboxes, is_archive
 from netbrew.service.intake import Intake, notice, shown
 from netbrew.service.layering import changed_beneath, names_in_use, specs_among

@@ -11,9 +11,8 @@ from typing import Any, Literal
 from sqlalchemy import select, update
 
 from netbrew.datasets import Dataset, withdraw_source
-from netbrew.datasets.stored import Source, load_manifest
+from netbrew.datasets.stored import Source
 from netbrew.errors import InputError
-from netbrew.schemas.dataset import DatasetManifest
 from netbrew.schemas.models import ModelCard
 from netbrew.schemas.runs import Status
 from netbrew.schemas.tables import AdditionRow, RunRow, UploadRow, now
@@ -21,7 +20,7 @@ from netbrew.storage.database import insert_if_absent
 from netbrew.storage.projects import adopt_dataset, lock_project
 from netbrew.storage.runs import ACTIVE, add_log, end_run, lock_run
 from netbrew.storage.workspace import Workspace
-from netbrew.training.indexing import version_of
+from netbrew.training.indexing import uploads_in, version_of
 
 _ID_LENGTH = 12
 
@@ -71,7 +70,7 @@ def _uploads(workspace: Workspace, project: str) -> list[_Upload]:
         dataset = lock_project(session, project).dataset_id
         added = session.scalars(select(AdditionRow).filter_by(project=project)).all()
         queued = session.execute(select(UploadRow, RunRow).join(RunRow).where(UploadRow.project == project)).all()
-    sources, uploads = _sources_of(workspace, dataset), []
+    sources, uploads = uploads_in(workspace.store, dataset), []
     for row in added:
         state: Any = "in use" if row.source in sources else "withdrawn"
         uploads.append(_Upload(row.source[:_ID_LENGTH], row.name, state, row.run_id, row.created_at, row.source))
@@ -86,11 +85,6 @@ def _uploads(workspace: Workspace, project: str) -> list[_Upload]:
     unrecorded = (Source(workspace.store, id) for id in sources if id not in known)
     earliest = [_Upload(each.id[:_ID_LENGTH], each.manifest.name, "in use", source=each.id) for each in unrecorded]
     return earliest + sorted(uploads, key=lambda each: each.created_at or now())
-
-
-def _sources_of(workspace: Workspace, dataset: str | None) -> list[str]:
-    uploads = load_manifest(workspace.store, DatasetManifest, dataset).uploads if dataset else ()
-    return list(dict.fromkeys(upload.data for upload in uploads))
 
 
 def _described(workspace: Workspace, upload: _Upload) -> dict[str, Any]:
@@ -128,7 +122,7 @@ def _as_it_is_now(uploads: list[_Upload], earlier: _Upload) -> _Upload:
 def _remove(workspace: Workspace, name: str, upload: _Upload) -> None:
     """Does nothing if the dataset changes meanwhile."""
     store, base = workspace.store, workspace.projects.dataset_id(name)
-    if not base or not upload.source or upload.source not in _sources_of(workspace, base):
+    if not base or not upload.source or upload.source not in uploads_in(workspace.store, base):
         return
     current = Dataset.open(store, base)
     is_all = all(each.data == upload.source for each in current.manifest.uploads)
@@ -163,7 +157,7 @@ def _dequeue(workspace: Workspace, project: str, upload: _Upload) -> None:
 def _about_the_serving_model(workspace: Workspace, project: str, upload: _Upload) -> Iterator[str]:
     serving = workspace.versions.find(project)
     dataset = serving and workspace.load(ModelCard, serving.card_key).lineage.dataset
-    if serving and upload.source in _sources_of(workspace, dataset):
+    if serving and upload.source in uploads_in(workspace.store, dataset):
         yield (
             f"{serving.name} has learnt from {upload.name}, and still serves. `netbrew models rollback {project}` "
             "serves an earlier model, and a run with --set warm_start=false starts without it"

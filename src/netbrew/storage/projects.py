@@ -111,6 +111,11 @@ class Projects:
         with self._database.transaction() as session:
             return withdrawn_sources(session, name)
 
+    def upload_names(self, name: str) -> dict[str, str]:
+        """By the id of their source."""
+        with self._database.transaction() as session:
+            return {row.source: row.name for row in session.scalars(select(AdditionRow).filter_by(project=name))}
+
     def adopt(self, name: str, dataset: DatasetVersion) -> bool:
         with self._database.transaction() as session:
             return adopt_dataset(session, name, dataset)

@@ -4,79 +4,91 @@ import logging
 
 from netbrew.datasets import Dataset
 from netbrew.errors import NetbrewError
-from netbrew.evaluation.gate import judge
-from netbrew.evaluation.report import render_report
-from netbrew.evaluation.scores import Scores, score
+from netbrew.evaluation.advice import assess, suspects
+from netbrew.evaluation.examinee import Examinee
+from netbrew.evaluation.pixel_scores import score_pixels
+from netbrew.evaluation.report import Finished, render_report
+from netbrew.evaluation.scores import Scores
 from netbrew.evaluation.tables import metrics_csv
-from netbrew.models.loading import load_card, load_version
+from netbrew.evaluation.unseen import with_seen
+from netbrew.models.loading import load_card
 from netbrew.schemas.models import Evaluation, ModelCard, Outcome, Verdict
-from netbrew.schemas.requests import SCRATCH
+from netbrew.schemas.pixels import PixelEvaluation
 from netbrew.schemas.runs import Lease, Plan
 from netbrew.storage.blobs import key_of
 from netbrew.storage.workspace import Workspace
+from netbrew.training.judging import reach_verdict
+from netbrew.training.summaries import about_the_time_limit
 
 EVALUATION_FILE, REPORT_FILE = "evaluation.json", "report.html"
 
 
 def evaluate(workspace: Workspace, lease: Lease, card_key: str) -> str:
-    _, dataset = _plan_and_dataset(workspace, lease)
-    return workspace.save("evaluations", score(load_card(workspace, card_key), dataset.test))
+    (plan, dataset), model = _plan_and_dataset(workspace, lease), load_card(workspace, card_key)
+    if model.card.target != "class":
+        return workspace.save("evaluations", score_pixels(model, dataset.test))
+    return workspace.save("evaluations", assess(model, dataset, plan.recipe.wanted_precision))
+
+
+def load_evaluation(workspace: Workspace, card: ModelCard, key: str) -> Evaluation | PixelEvaluation:
+    return workspace.load(Evaluation, key) if card.target == "class" else workspace.load(PixelEvaluation, key)
 
 
 def export(workspace: Workspace, lease: Lease, card_key: str, evaluation_key: str) -> dict[str, str]:
     from netbrew.models.keras_export import keras_file
 
-    plan, dataset = _plan_and_dataset(workspace, lease)
-    model, scores = load_card(workspace, card_key), Scores(workspace.load(Evaluation, evaluation_key))
-    project, measurements = workspace.runs.get(lease.run).project, workspace.runs.measurements(lease.run)
-    contents = {
-        "metrics.csv": metrics_csv(measurements),
-        REPORT_FILE: render_report(project, model.card, plan, dataset, scores, measurements).encode(),
-    }
+    contents = {"metrics.csv": metrics_csv(workspace.runs.measurements(lease.run))}
     try:
-        contents["model.keras"] = keras_file(model)
+        contents["model.keras"] = keras_file(load_card(workspace, card_key))
     except NetbrewError as error:  # the model itself is sound, and may have taken days
         workspace.runs.log(lease.run, f"there is no model.keras: {error}", level=logging.WARNING)
-    # The file's name ends its key, so that it opens from the store as it is.
-    keys = {name: f"{key_of('exports', content)}-{name}" for name, content in contents.items()}
-    for name, content in contents.items():
-        workspace.store.put(keys[name], content)
+    keys = {name: _store_file(workspace, name, content) for name, content in contents.items()}
     return keys | {EVALUATION_FILE: evaluation_key}
 
 
 def promote(workspace: Workspace, lease: Lease, card_key: str, evaluation_key: str, files: dict[str, str]) -> Outcome:
-    project, evaluation = workspace.runs.get(lease.run).project, workspace.load(Evaluation, evaluation_key)
-    metrics = Scores(evaluation).metrics
-    scored = workspace.save("cards", workspace.load(ModelCard, card_key).model_copy(update={"metrics": metrics}))
+    """The report is written here, since it holds the verdict that is carried out."""
+    (plan, dataset), model = _plan_and_dataset(workspace, lease), load_card(workspace, card_key)
+    project, evaluation = workspace.runs.get(lease.run).project, load_evaluation(workspace, model.card, evaluation_key)
+    metrics = Scores(evaluation).metrics if isinstance(evaluation, Evaluation) else evaluation.metrics
+    lineage = with_seen(workspace, model.card.lineage)
+    scored = workspace.save("cards", model.card.model_copy(update={"metrics": metrics, "lineage": lineage}))
+    warnings = [*plan.warnings, *about_the_time_limit(workspace, lease.run)]
+    finished = Finished(project, model, plan, dataset, evaluation, workspace.runs.measurements(lease.run), warnings)
+    candidate, sources = Examinee(model), [upload.data for upload in dataset.manifest.uploads]
+    candidate.remember(dataset.test, evaluation)
     while not workspace.versions.of_run(lease.run):
-        verdict = _verdict(workspace, lease, project, evaluation)
-        if version := workspace.versions.publish(project, scored, files, metrics, verdict, lease):
-            workspace.runs.log(lease.run, f"completed as {version.name} ({verdict.reason})")
+        with workspace.database.reusing_blobs():
+            verdict = reach_verdict(workspace, project, plan.recipe, candidate, dataset)
+            report = _store_file(workspace, REPORT_FILE, render_report(workspace, finished, verdict).encode())
+        reported = files | {REPORT_FILE: report}
+        if version := workspace.versions.publish(project, scored, reported, metrics, verdict, lease, sources):
+            workspace.runs.log(lease.run, f"completed as {version.name} ({verdict.reason})", *verdict.notes)
     return outcome_of(workspace, lease.run)
 
 
 def outcome_of(workspace: Workspace, run_id: str) -> Outcome:
     version = workspace.versions.of_run(run_id)
     assert version
-    verdict = Verdict.model_validate(version.verdict)
+    verdict, card = Verdict.model_validate(version.verdict), workspace.load(ModelCard, version.card_key)
+    evaluation = load_evaluation(workspace, card, version.files[EVALUATION_FILE])
     return Outcome(
         run=run_id,
         model=version.name,
-        labels=workspace.load(ModelCard, version.card_key).labels,
+        labels=card.labels,
         promoted=verdict.promoted,
         reason=verdict.reason,
         metrics=version.metrics,
+        verdict=verdict,
+        threshold=evaluation.threshold if isinstance(evaluation, Evaluation) else None,
+        suspects=suspects(evaluation) if isinstance(evaluation, Evaluation) else (),
     )
 
 
-def _verdict(workspace: Workspace, lease: Lease, project: str, evaluation: Evaluation) -> Verdict:
-    if project == SCRATCH:
-        return Verdict(promoted=False, reason="a run without a project stands alone")
-    serving = workspace.versions.find(project)
-    if serving is None:
-        return Verdict(promoted=True, reason="serving: no other version was")
-    _, dataset = _plan_and_dataset(workspace, lease)
-    return judge(evaluation, load_version(workspace, serving), serving.version, dataset.test)
+def _store_file(workspace: Workspace, name: str, content: bytes) -> str:
+    key = f"{key_of('exports', content)}-{name}"  # so that it opens from the store as it is
+    workspace.store.put(key, content)
+    return key
 
 
 def _plan_and_dataset(workspace: Workspace, lease: Lease) -> tuple[Plan, Dataset]:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from netbrew.datasets import Dataset, build_dataset, ingest_source
-from netbrew.datasets.stored import Source
-from netbrew.errors import InputError, Origin
-from netbrew.schemas.dataset import Target
+from netbrew.datasets.locations import redact
+from netbrew.datasets.stored import Source, load_manifest
+from netbrew.errors import InputError, Origin, storable
+from netbrew.schemas.dataset import DatasetManifest, Target
 from netbrew.schemas.models import ModelCard
 from netbrew.schemas.requests import SCRATCH
 from netbrew.schemas.runs import Setup
@@ -14,6 +15,10 @@ from netbrew.storage.projects import Addition, DatasetVersion
 from netbrew.storage.workspace import Workspace
 
 DEFAULT_TEST_SHARE = 0.2
+
+
+def upload_name(location: str) -> str:
+    return storable(redact(location).partition("?")[0].rstrip("/").rpartition("/")[2] or location)
 
 
 def ingest_for(store: BlobStore, setup: Setup, location: str) -> str:
@@ -60,6 +65,18 @@ def index_all(
 
 def version_of(dataset: Dataset, base: str | None, added: Sequence[Addition] = ()) -> DatasetVersion:
     return DatasetVersion(dataset.id, base, len(dataset.labels), len(dataset.train), len(dataset.test), tuple(added))
+
+
+def withdrawn_from(workspace: Workspace, project: str, dataset: str | None) -> list[str]:
+    """The names of those of a dataset's uploads that the project has withdrawn."""
+    withdrawn = workspace.projects.withdrawn(project)
+    return [withdrawn[source] for source in uploads_in(workspace.store, dataset) if source in withdrawn]
+
+
+def uploads_in(store: BlobStore, dataset: str | None) -> list[str]:
+    """Each by the id of the source that has its training images."""
+    uploads = load_manifest(store, DatasetManifest, dataset).uploads if dataset else ()
+    return list(dict.fromkeys(upload.data for upload in uploads))
 
 
 def _first_labels(workspace: Workspace, name: str) -> Sequence[str]:

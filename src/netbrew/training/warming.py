@@ -1,29 +1,45 @@
 """A project's run starts from its serving model, wherever that can be made to fit."""
 
+from netbrew.datasets.labelling import some
+from netbrew.datasets.stored import load_manifest
 from netbrew.errors import InputError
+from netbrew.schemas.dataset import DatasetManifest
 from netbrew.schemas.models import Lineage, ModelCard
 from netbrew.schemas.requests import SCRATCH
 from netbrew.schemas.runs import Plan, Setup, StoredFile
 from netbrew.schemas.tables import ModelRow
-from netbrew.schemas.upkeep import UpkeepKeys
+from netbrew.schemas.upkeep import EVERY_CLASS, UpkeepKeys
 from netbrew.storage.workspace import Workspace
+from netbrew.training.indexing import withdrawn_from
 from netbrew.training.planning import make_plan
 from netbrew.training.starting import ServingCard
 
 
 def plan_run(workspace: Workspace, run_id: str, dataset_id: str) -> Plan:
+    plan = _warm_if_possible(workspace, run_id, dataset_id)
+    labels = load_manifest(workspace.store, DatasetManifest, dataset_id).labels
+    if unknown := plan.recipe.min_recall.keys() - {EVERY_CLASS, *labels}:
+        raise InputError(f"min_recall names {some(sorted(unknown))}, and the classes are {some(labels, 10)}")
+    return plan
+
+
+def _warm_if_possible(workspace: Workspace, run_id: str, dataset_id: str) -> Plan:
     project, job = workspace.runs.get(run_id).project, workspace.runs.job(run_id)
     setup = job.setup
     serving = None if project == SCRATCH else workspace.versions.find(project)
     if not serving or job.own_start or not _is_wanted(setup) or _has_new_start(workspace, serving, setup):
         return make_plan(workspace, setup, dataset_id)
-    warm = _from(serving.name, workspace.load(ModelCard, serving.card_key), setup)
+    card = workspace.load(ModelCard, serving.card_key)
     try:
-        plan = make_plan(workspace, warm, dataset_id)
+        plan = make_plan(workspace, _from(serving.name, card, setup), dataset_id)
     except InputError as error:
         plan = make_plan(workspace, setup, dataset_id)
         return plan.model_copy(update={"notes": (*plan.notes, f"it does not start from {serving.name}: {error}")})
-    return plan.model_copy(update={"sources": tuple(dict.fromkeys([*plan.sources, *setup.files()]))})
+    sources, warnings = tuple(dict.fromkeys([*plan.sources, *setup.files()])), plan.warnings
+    if names := withdrawn_from(workspace, project, card.lineage.dataset):
+        advice = "--set warm_start=false starts without it"
+        warnings += (f"it starts from {serving.name}, which has learnt from {some(names)}, now withdrawn; {advice}",)
+    return plan.model_copy(update={"sources": sources, "warnings": warnings})
 
 
 def _is_wanted(setup: Setup) -> bool:

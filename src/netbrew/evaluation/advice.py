@@ -1,0 +1,94 @@
+"""What a classifier's owner can act on: a confidence threshold, and labels to look at again."""
+
+import time
+
+import numpy as np
+
+from netbrew.datasets import Dataset
+from netbrew.datasets.labels import indices_among
+from netbrew.evaluation.paired import wilson
+from netbrew.evaluation.scores import Answers, answer_all, evaluation_of
+from netbrew.models.model import Model
+from netbrew.schemas.models import Evaluation, Mistake, Suspect, Threshold
+
+_SEARCH_SECONDS, _SEARCHED_AT_ONCE = 5, 1024
+
+
+def assess(model: Model, dataset: Dataset, wanted_precision: float) -> Evaluation:
+    answers = answer_all(model, dataset.test)
+    doubted, searched = _doubted_training_images(model, dataset)
+    advice = {
+        "threshold": threshold_for(wanted_precision, answers),
+        "training_mistakes": doubted,
+        "training_searched": searched,
+    }
+    return evaluation_of(answers, model.card.labels, dataset.test).model_copy(update=advice)
+
+
+def suspects(evaluation: Evaluation) -> tuple[Suspect, ...]:
+    """The likeliest mislabelled images of both sides, the likeliest first."""
+    labels, found = evaluation.labels, []
+    for side, mistakes in (("train", evaluation.training_mistakes), ("test", evaluation.mistakes)):
+        for each in mistakes:
+            named = {"side": side, "label": labels[each.truth], "answer": labels[each.predicted]}
+            found.append(Suspect.model_validate(named | {"path": each.path, "confidence": each.confidence}))
+    return tuple(sorted(found, key=lambda each: -each.confidence))
+
+
+def threshold_for(wanted: float, answers: Answers) -> Threshold | None:
+    """Chosen on a random half of the images, on which it is bound to look good, and so checked on the other."""
+    if len(answers.truth) < 2:
+        return None
+    choosing, checking = np.array_split(np.random.default_rng(0).permutation(len(answers.truth)), 2)
+    is_right, confidence = answers.predicted == answers.truth, answers.confidence
+    surest_first = choosing[np.argsort(-confidence[choosing], kind="stable")]
+    precision = np.cumsum(is_right[surest_first]) / np.arange(1, len(choosing) + 1)
+    ends_a_tie = np.diff(confidence[surest_first], append=-1) != 0
+    sound = np.flatnonzero((precision >= wanted) & ends_a_tie)
+    sizes = {"wanted": wanted, "chosen_on": len(choosing), "checked_on": len(checking)}
+    if not len(sound):
+        return Threshold.model_validate(sizes)
+    lowest = 0.0 if sound[-1] == len(choosing) - 1 else float(confidence[surest_first[sound[-1]]])
+    kept = is_right[checking[confidence[checking] >= lowest]]
+    found = {"confidence": lowest, "coverage": len(kept) / len(checking)}
+    checked = {"precision": kept.mean() if len(kept) else None, "interval": wilson(int(kept.sum()), len(kept))}
+    return Threshold.model_validate(sizes | found | checked)
+
+
+def _doubted_training_images(model: Model, dataset: Dataset) -> tuple[list[Mistake], int]:
+    """Those that the model gets wrong although it has learnt from them, and how many were looked at.
+
+    The newest come first. The search stops after a few seconds, once it has cost as much as the test did.
+    """
+    train = dataset.train
+    newest_first = np.argsort(-train.samples["source"].astype(np.int64), kind="stable")
+    pixels, parts = train.pixels(model.card.preprocessing.image), []
+    deadline, step = time.monotonic() + _SEARCH_SECONDS, min(_SEARCHED_AT_ONCE, 4 * model.batch_size)
+    for start in range(0, len(train), step):
+        if start >= max(len(dataset.test), 1) and time.monotonic() > deadline:
+            break
+        parts.append(answer_all(model, train, newest_first[start : start + step], pixels))
+    if not parts:
+        return [], 0
+    answers = Answers(*map(np.concatenate, zip(*parts, strict=True)))
+    return answers.mistakes(train), len(answers.indices)
+
+
+def relabelled(dataset: Dataset, earlier: Dataset | None) -> tuple[np.ndarray, np.ndarray]:
+    """Positions in the dataset, and the labels that they had: in `earlier`, or else when they first arrived."""
+    labels, samples = dataset.labels, dataset.samples
+    was = np.zeros(len(samples), int)
+    for number, source in enumerate(dataset.sources):
+        own = np.flatnonzero(samples["source"] == number)
+        by_number = source.manifest.numbered and not set(source.manifest.classes) <= set(labels)
+        places = np.array(indices_among(labels, source.manifest.classes, by_number=by_number))
+        was[own] = places[source.images["label"][samples["row"][own]]]
+    if earlier:
+        _, here, there = np.intersect1d(dataset.all.digests, earlier.all.digests, return_indices=True)
+        # One image may stand under two labels, in either order.
+        _, kinds, counts = np.unique(dataset.all.digests, return_inverse=True, return_counts=True)
+        alone = counts[kinds[here]] == 1
+        places = np.array(indices_among(labels, earlier.labels, by_number=False))
+        was[here[alone]] = places[earlier.samples["label"][there[alone]]]
+    changed = np.flatnonzero((was != samples["label"]) & (was >= 0))
+    return changed, was[changed]

@@ -1,0 +1,57 @@
+"""A model as the gate examines it."""
+
+import numpy as np
+
+from netbrew.datasets import Dataset, Split
+from netbrew.datasets.labels import indices_among
+from netbrew.evaluation.gate import Marks
+from netbrew.evaluation.pixel_scores import per_image
+from netbrew.evaluation.scores import answer_all
+from netbrew.models.model import Model
+from netbrew.schemas.models import Evaluation
+from netbrew.schemas.pixels import PixelEvaluation
+
+
+class Examinee:
+    """A classifier answers for each image once, however many exams have it."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._answers: dict[bytes, int] = {}
+        self._pixels: PixelEvaluation | None = None
+
+    def remember(self, split: Split, evaluation: Evaluation | PixelEvaluation) -> None:
+        """Take what scoring found on the model's own test images."""
+        if isinstance(evaluation, Evaluation):
+            self._answers.update(zip(split.digests.tolist(), evaluation.predicted, strict=True))
+        else:
+            self._pixels = evaluation
+
+    def marks(self, dataset: Dataset, indices: np.ndarray) -> Marks:
+        """NaN for an image whose mask has no data."""
+        test, labels = dataset.test, self.model.card.labels
+        if self.model.card.target != "class":
+            is_whole = len(indices) == len(test)  # the peak of a PSNR depends on the images that it is taken over
+            if is_whole and (own := self._own_pixels(dataset)):
+                return Marks(np.array(own.per_image, float))
+            return Marks(per_image(self.model, test.subset(indices)))
+        digests = test.digests[indices].tolist()
+        if len(missing := indices[np.array([digest not in self._answers for digest in digests], bool)]):
+            predicted = answer_all(self.model, test, missing).predicted.tolist()
+            self._answers.update(zip(test.digests[missing].tolist(), predicted, strict=True))
+        answers = [self._answers[digest] for digest in digests]
+        truth = np.array(indices_among(labels, dataset.labels, by_number=False))[test.targets[indices]]
+        return Marks((truth == answers).astype(float), [labels[index] for index in answers])
+
+    def recalls(self, dataset: Dataset, indices: np.ndarray) -> dict[str, tuple[int, int]]:
+        """Those of masks are known only for the model's own test images."""
+        if self.model.card.target == "class":
+            truth, is_right = dataset.test.targets[indices], self.marks(dataset, indices).scores > 0
+            hits, totals = (np.bincount(each, minlength=len(dataset.labels)) for each in (truth[is_right], truth))
+            return dict(zip(dataset.labels, zip(hits.tolist(), totals.tolist(), strict=True), strict=True))
+        own = self._own_pixels(dataset)
+        rows = zip(own.labels, own.confusion, strict=True) if own else ()
+        return {label: (row[index], sum(row)) for index, (label, row) in enumerate(rows)}
+
+    def _own_pixels(self, dataset: Dataset) -> PixelEvaluation | None:
+        return self._pixels if dataset.id == self.model.card.lineage.dataset else None
