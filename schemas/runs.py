@@ -69,6 +69,8 @@ class Job(Record):
     data: str
     test: str | None = None
     setup: Setup
+    dataset: str | None = None
+    """A stored dataset to train on, in the place of `data`."""
     own_start: bool = False
     """The weights or the snapshot were given for this run, and not by its project."""
 

@@ -16,6 +16,7 @@ from netbrew.storage.runs import new_run_id
 from netbrew.storage.user_files import check_output_folder
 from netbrew.storage.workspace import Workspace
 from netbrew.training import jobs
+from netbrew.training.comparing import write_tensorboard
 from netbrew.training.finishing import EVALUATION_FILE, REPORT_FILE, outcome_of
 from netbrew.training.options import Location, train_options
 from netbrew.training.summaries import describe_run
@@ -88,6 +89,7 @@ def result_of(workspace: Workspace, run: str, out: Path | None) -> dict[str, Any
             if name != EVALUATION_FILE:
                 write_atomically(out / name, workspace.store.get(key))
         write_folder(loading.load_version(workspace, version), out)
+        write_tensorboard(workspace, run, out / "tensorboard")
         report = str(out / REPORT_FILE)
     described = {key: value for key, value in describe_run(workspace, run).items() if key in _DESCRIBED}
     return outcome_of(workspace, run).model_dump(mode="json") | described | {"report": report}

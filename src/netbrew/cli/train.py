@@ -11,7 +11,7 @@ _SHARES, _OTHERS = ("accuracy", "iou"), ("mse", "psnr")
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-def _pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+def key_value_pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     for pair in given:
         if "=" not in pair:
             raise click.BadParameter(f"{pair!r} is not KEY=VALUE.")
@@ -19,7 +19,11 @@ def _pairs(context: click.Context, option: click.Parameter, given: tuple[str, ..
 
 
 set_option = click.option(
-    "--set", multiple=True, metavar="KEY=VALUE", callback=_pairs, help="Replace a recipe key, such as max_iter."
+    "--set",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=key_value_pairs,
+    help="Replace a recipe key, such as max_iter.",
 )
 group_option = click.option(
     "--group-by",

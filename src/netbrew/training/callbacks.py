@@ -28,7 +28,7 @@ class Watch:
 
     def improvements(self, validations: Sequence[Numbers]) -> list[bool]:
         name = self.name.removeprefix("val_")
-        sign = -1 if self.mode == "min" or (self.mode == "auto" and _should_fall(name)) else 1
+        sign = -1 if self.mode == "min" or (self.mode == "auto" and should_fall(name)) else 1
         best, improved = -math.inf, []
         for numbers in validations:
             if name not in numbers:
@@ -38,7 +38,7 @@ class Watch:
         return improved
 
 
-def _should_fall(name: str) -> bool:
+def should_fall(name: str) -> bool:
     return any(word in name.lower() for word in ("loss", "err", "entropy", "mse", "mae"))
 
 

@@ -1,0 +1,91 @@
+"""A new sweep, checked before any trial starts."""
+
+from dataclasses import dataclass
+
+from netbrew.datasets import Dataset
+from netbrew.errors import InputError
+from netbrew.schemas.requests import SCRATCH, TrainOptions
+from netbrew.schemas.runs import Setup, Status
+from netbrew.schemas.sweeps import Sweep, SweepRow
+from netbrew.storage.runs import new_run_id
+from netbrew.storage.workspace import Workspace
+from netbrew.training.gathering import gather
+from netbrew.training.indexing import index, ingest_for, version_of
+from netbrew.training.planning import make_plan
+from netbrew.training.specs import read_specs, stored_source
+from netbrew.tuning.driving import advance, setup_of
+from netbrew.tuning.space import Space, combinations, extremes
+
+_DEFAULT_TRIALS, _VALIDATION_SHARE = 20, 0.1
+
+
+@dataclass(frozen=True)
+class Search:
+    space: Space
+    seeds: int = 1
+    trials: int | None = None
+    at_once: int = 1
+    prunes: bool = True
+    by: str | None = None
+
+
+def start_sweep(
+    workspace: Workspace,
+    data: str | None,
+    test: str | None,
+    project: str | None,
+    options: TrainOptions,
+    search: Search,
+    *,
+    pooled: bool,
+) -> str:
+    """A project lends its images and its recipe, and is not changed: each trial's model is `scratch@N`."""
+    if bool(data) == bool(project) or (test and not data):
+        raise InputError("give either DATA, with --test if you have test images, or --project")
+    if not search.space and search.seeds == 1:
+        raise InputError("there is nothing to sweep over: give --vary, --seeds or both")
+    standing = project and (workspace.projects.get(project) and workspace.projects.setup(project))
+    with workspace.database.reusing_blobs():
+        setup = gather(workspace, options, trusted=True, standing=standing or None)
+        _check_space(workspace, setup, search.space)
+        dataset = _dataset(workspace, setup, data, test, project or "")
+        recipe = make_plan(workspace, setup_of(setup, next(extremes(search.space)), 0), dataset).recipe
+        if not (recipe.validation_share or recipe.validation_size):
+            setup = setup.model_copy(update={"overrides": setup.overrides | {"validation_share": _VALIDATION_SHARE}})
+        first_seed = int(str(setup.overrides.get("random_seed", 0)))
+        sweep = Sweep(
+            dataset=dataset,
+            setup=setup,
+            space=search.space,
+            seeds=tuple(range(first_seed, first_seed + search.seeds)),
+            most_trials=search.trials or min(combinations(search.space) or _DEFAULT_TRIALS, _DEFAULT_TRIALS),
+            at_once=search.at_once if pooled else 1,
+            prunes=search.prunes,
+            by=search.by,
+        )
+        row = SweepRow(id=new_run_id(), status=Status.RUNNING, pooled=pooled, record=sweep.model_dump(mode="json"))
+        with workspace.database.transaction() as session:
+            session.add(row)
+        advance(workspace, row.id)  # its first run keeps the setup's files from being cleaned up
+    return row.id
+
+
+def _check_space(workspace: Workspace, setup: Setup, space: Space) -> None:
+    solver, net = (
+        stored_source(file, setup, lambda it: workspace.store.get(it.key)) for file in (setup.solver, setup.net)
+    )
+    for settings in extremes(space):
+        read_specs(solver, net, setup_of(setup, settings, 0).overrides, awaits_preset=bool(setup.preset)).recipe()
+
+
+def _dataset(workspace: Workspace, setup: Setup, data: str | None, test: str | None, project: str) -> str:
+    store = workspace.store
+    if data:
+        held_out = test and ingest_for(store, setup.model_copy(update={"group_by": None}), test)
+        version = index(workspace, SCRATCH, ingest_for(store, setup, data), held_out or None)
+    elif dataset := workspace.projects.dataset_id(project):
+        version = version_of(Dataset.open(store, dataset), None)
+    else:
+        raise InputError(f"{project} has no images yet")
+    workspace.projects.adopt(SCRATCH, version)
+    return version.id
