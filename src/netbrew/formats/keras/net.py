@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, TypeAlias
@@ -11,7 +11,20 @@ from typing import Any, TypeAlias
 from netbrew.errors import Origin, SpecError
 from netbrew.formats.keras.arguments import NonNegative, checked, named, shown
 from netbrew.formats.keras.initializers import initializer
-from netbrew.graph import BATCH, Graph, GraphBuilder, Loss, Op, Parameter, ShapeError, Size, TensorType, Value, ops
+from netbrew.graph import (
+    BATCH,
+    Graph,
+    GraphBuilder,
+    Loss,
+    Op,
+    Parameter,
+    ShapeError,
+    Size,
+    TensorType,
+    Value,
+    Weights,
+    ops,
+)
 from netbrew.graph.distributions import Initializer
 from netbrew.registry import Registry
 
@@ -35,6 +48,14 @@ class Net:
         self.training = training
         """Dropout, batch statistics and regularizers are in force."""
         self.hard_sigmoid_slope = hard_sigmoid_slope
+        self.is_for_model = False
+        """The graph is one of a training run's, whose model must always give the same answer."""
+        self.controls: Collection[str] = ()
+        """The scalars that the recipe supplies."""
+        self.weights: Weights = {}
+        """Those that a layer brings along."""
+        self.masks: dict[Value, Value] = {}
+        """For a sequence, 1 at each step that counts. Recurrent layers obey it; a front end that has masks fills it."""
         self.warnings: list[str] = []
         self._counts: Counter[str] = Counter()
 
@@ -49,7 +70,7 @@ class Net:
 
     def next_name(self, kind: str) -> str:
         """As Keras names a layer: `conv2d`, then `conv2d_1`."""
-        base = re.sub("([a-z])([A-Z])", r"\1_\2", re.sub("(.)([A-Z][a-z]+)", r"\1_\2", kind)).lower()
+        base = snake_case(re.sub("Pool(?=[123])", "Pooling", kind.replace("Avg", "Average").replace("olution", "")))
         count = self._counts[base]
         self._counts[base] += 1
         return f"{base}_{count}" if count else base
@@ -157,6 +178,10 @@ class Layer:
         if not isinstance(size, int):
             raise UnsizedError(f"{self.kind} needs a fixed size in axis {axis % x.rank} of {x.type}", self.origin)
         return size
+
+
+def snake_case(name: str) -> str:
+    return re.sub("([a-z])([A-Z])", r"\1_\2", re.sub("(.)([A-Z][a-z]+)", r"\1_\2", name)).lower()
 
 
 class UnsizedError(SpecError):
