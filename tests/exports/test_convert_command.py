@@ -85,7 +85,7 @@ def test_classes_size_the_last_layer(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("net.prototxt --to svg --out net.svg", "cannot draw diagrams"),
+        ("net.prototxt --to json --out net.json", "only a net in the Python DSL"),
         ("net.prototxt --to torch --out net.pt", "not one of 'caffe', 'keras', 'onnx'"),
         ("none.prototxt --to onnx --out a.onnx", "no such file"),
         ("train_val.prototxt --to onnx --out a.onnx", "train_val.prototxt:2: .*--input"),

@@ -68,6 +68,8 @@ def _instructions(model: Model, input_name: str, output_name: str) -> list[str]:
         steps.append(f"crop {height} x {width}, starting at row {top} and column {left}")
     if preprocessing.scale != 1:
         steps.append(f"multiply by {preprocessing.scale}")
+    if preprocessing.deviation:
+        steps.append(f"divide its channels by {', '.join(f'{each:.7g}' for each in preprocessing.deviation)}")
     return [
         f'{model.name or "A model"}, exported by netbrew. To put an image into "{input_name}":',
         *(f"  {number}. {step}" for number, step in enumerate(steps, 1)),
@@ -86,7 +88,8 @@ def _prepared(pixels: Array, preprocessing: Preprocessing, mean_image: Array | N
         x = x[:, ::-1]
     x = x - (0 if mean_image is None else mean_image) - np.reshape(preprocessing.mean or 0, (-1, 1, 1))
     (top, left), (height, width) = _corner(preprocessing), preprocessing.input_size
-    return np.asarray(x[:, :, top : top + height, left : left + width] * preprocessing.scale, np.float32)
+    x = x[:, :, top : top + height, left : left + width] * preprocessing.scale
+    return np.asarray(x / np.reshape(preprocessing.deviation or 1, (-1, 1, 1)), np.float32)
 
 
 def _check(

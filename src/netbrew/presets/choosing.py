@@ -78,14 +78,14 @@ def _small(data: DataFacts, time_limit: float) -> Preset:
     epochs = _epochs(data, batch, 40 if time_limit else 10, steps=(400, 10**6 if time_limit else 10_000))
     keys = {
         "type": "Nesterov",
-        "base_lr": 0.03 * batch / 64,
+        "base_lr": 0.05 * batch / 64,
         "weight_decay": 5e-4,
         "batch_size": batch,
         "epochs": epochs,
     }
     if shift := min(size) // 16:
-        keys["augmentations"] = [{"random_translate": {"max_pixels": shift, "probability": 1}}]
-    note = f"four convolutions learn from scratch, on images of {size[0]}x{size[1]}"
+        keys["augmentations"] = [{"random_translate": {"max_pixels": shift, "probability": 0.5}}]
+    note = f"a few convolutions learn from scratch, on images of {size[0]}x{size[1]}"
     return _preset("small", nets.small(data.channels, *size), keys, note)
 
 
@@ -107,7 +107,7 @@ def _resnet(name: str, data: DataFacts, time_limit: float, given: Source | None,
     keys: dict[str, Any] = {"type": "Adam"}
     if frozen:
         epochs = _epochs(data, 64, 30, steps=(300, 20_000))
-        keys |= {"base_lr": 0.001, "weight_decay": 1e-3, "batch_size": 64, "epochs": epochs, "freeze": nets.BACKBONE}
+        keys |= {"base_lr": 5e-4, "weight_decay": 1e-3, "batch_size": 64, "epochs": epochs, "freeze": nets.BACKBONE}
     else:
         epochs = _epochs(data, 16, 20 if time_limit else 5, steps=(60, 10**6))
         keys |= {"base_lr": 3e-4, "batch_size": 16, "epochs": epochs, "mirror": True}

@@ -36,10 +36,9 @@ def _unit(width: int, *, halve: bool = False) -> Block:
 def small(channels: int, height: int, width: int) -> Net:
     return Net(
         _unit(32, halve=True),
-        _unit(64, halve=max(height, width) > 40),
-        _unit(64, halve=True),
+        _unit(64, halve=True) * (1 if max(height, width) <= 40 else 2),
         _unit(128, halve=True),
-        Dropout(0.2),
+        Dense(128, bias=None) >> BatchNorm() >> Relu() >> Dropout(0.1),
         Dense(CLASSES, weights=Gaussian(0.01), name="scores"),
         name="small",
         input=(channels, height, width),
