@@ -17,6 +17,7 @@ class Settings(BaseSettings):
     store_url: str | None = None
     cache_bytes: PositiveInt = 20 * 2**30
     checkpoint_seconds: PositiveInt = 300
+    pretrained: Path | None = None
 
     inbox_url: str | None = None
     events_token: SecretStr | None = Field(None, min_length=16)
@@ -27,6 +28,11 @@ class Settings(BaseSettings):
     start_seconds: PositiveFloat = 120
     max_crashes: PositiveInt = 5
     keep_days: float = Field(7, ge=1)
+
+    open_signup: bool = False
+    fetch_seconds: PositiveFloat = 3600
+    served_models: PositiveInt = 16
+    served_bytes: int = Field(2 * 2**30, ge=2**20)
 
     def __init__(self, **values: Any) -> None:
         try:

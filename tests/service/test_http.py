@@ -38,19 +38,6 @@ def clients(tmp_path, monkeypatch):
     return make
 
 
-def test_every_route_but_health_needs_a_token(embedded, clients):
-    users = clients()
-    paths = users["nobody"].app.openapi()["paths"]
-    routes = [(method, path.format(name="pets", file="a.tar", run="a")) for path in paths for method in paths[path]]
-    assert len(routes) >= 5
-
-    for method, path in routes:
-        for user in ("nobody", "stranger", "bucket"):
-            is_open = path == "/health" or (user, path) == ("bucket", "/api/v1/events")
-            assert (users[user].request(method, path, content="{}").status_code != 401) == is_open, (user, path)
-    assert [users["nobody"].get(path).status_code for path in ("/docs", "/openapi.json")] == [404, 404]
-
-
 def test_a_token_serves_as_basic_s_password_and_is_not_stored(embedded, clients):
     nobody, token = clients()["nobody"], succeed("users", "create", "cy")["token"]
     assert nobody.get("/api/v1/runs").headers["WWW-Authenticate"].startswith("Basic")

@@ -1,1 +1,1 @@
-"""The HTTP API. Each module of routes has a `router`, which `app.py` mounts behind the check of credentials."""
+"""The HTTP API. Each module of routes has a `router`, whose class of route checks credentials before all else."""

@@ -1,61 +1,71 @@
-"""The routes put together, and the one form of their errors."""
+"""The routes put together."""
 
-import logging
-from collections.abc import Mapping
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
 
-from fastapi import Depends, FastAPI, Request
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi import FastAPI, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from sqlalchemy import select
-from sqlalchemy.exc import DBAPIError
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 
-from netbrew.errors import InputError, NetbrewError, describe_error
+from netbrew.service.elastic.errands import Errands
 from netbrew.service.intake import Intake
-from netbrew.storage.faults import is_transient
+from netbrew.service.passwords import Passwords
+from netbrew.service.serving import Serving
 from netbrew.storage.workspace import Workspace
-from netbrew.web import events, runs, uploads
-from netbrew.web.access import caller
+from netbrew.web import classify, datasets, elastic, events, models, projects, runs, shapes, tokens, uploads
+from netbrew.web.failures import answer_errors
+from netbrew.web.traffic import Metrics, Traffic
 
 PREFIX = "/api/v1"
-logger = logging.getLogger("netbrew")
+_OPEN: dict[str, Any] = {"security": []}
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        schema = super().openapi()
+        schemes = {"token": {"type": "http", "scheme": "bearer"}, "basic": {"type": "http", "scheme": "basic"}}
+        schema["components"]["securitySchemes"], schema["security"] = schemes, [{name: []} for name in schemes]
+        return schema
+
+
+@asynccontextmanager
+async def _with_errands(app: FastAPI) -> AsyncIterator[None]:
+    with app.state.errands.running():
+        yield
 
 
 def create_app(workspace: Workspace) -> FastAPI:
-    # FastAPI's own pages would need no credentials, and load scripts from elsewhere.
-    app = FastAPI(title="netbrew", openapi_url=None)
-    app.state.workspace, app.state.intake = workspace, Intake(workspace)
-    app.include_router(events.router, prefix=PREFIX, dependencies=[Depends(events.sender)])
-    for router in (uploads.router, runs.router):
-        app.include_router(router, prefix=PREFIX, dependencies=[Depends(caller)])
-    for kind in (HTTPException, RequestValidationError, ClientDisconnect, InputError, DBAPIError, Exception):
-        app.add_exception_handler(kind, _answer_error)
+    app = _App(
+        title="netbrew",
+        version=version("netbrew"),
+        docs_url=None,  # FastAPI's own pages load scripts from elsewhere
+        redoc_url=None,
+        lifespan=_with_errands,
+        generate_unique_id_function=lambda route: route.name,
+        responses={status: {"model": shapes.Failure, "description": "A failure"} for status in ("4XX", "5XX")},
+    )
+    state = app.state
+    state.workspace, state.intake, state.errands = workspace, Intake(workspace), Errands(workspace)
+    state.passwords, state.serving = Passwords(workspace), Serving(workspace)
+    state.metrics = Metrics(workspace.database, state.serving.loaded)
+    app.add_middleware(Traffic, metrics=state.metrics)
+    answer_errors(app)
+    for routes in (classify, events, projects, uploads, datasets, runs, models, tokens):  # matched in this order
+        app.include_router(routes.router, prefix=PREFIX)
+    app.include_router(elastic.router)
+    app.include_router(elastic.sign_up_router)
 
-    @app.get("/health")
+    @app.get("/health", openapi_extra=_OPEN)
     def health() -> dict[str, str]:
-        with workspace.database.transaction() as session:
-            session.execute(select(1))
+        workspace.database.read(select(1))
         return {"status": "ok"}
 
+    @app.get("/metrics", response_class=PlainTextResponse, openapi_extra=_OPEN)
+    def metrics() -> Response:
+        """For Prometheus. It holds no names."""
+        return Response(generate_latest(state.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
     return app
-
-
-async def _answer_error(request: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, HTTPException):
-        return _failure(error.status_code, NetbrewError(error.detail), error.headers)
-    if isinstance(error, RequestValidationError):
-        problem = error.errors()[0]
-        return _failure(422, InputError(f"{problem['loc'][-1]}: {problem['msg']}"))
-    if isinstance(error, ClientDisconnect):
-        return _failure(400, InputError("the body was cut off"))
-    if isinstance(error, InputError):
-        return _failure(400, error)
-    logger.warning("%s %s failed: %s", request.method, request.url.path, describe_error(error)["message"])
-    if is_transient(error):
-        return _failure(503, NetbrewError("the database or the store is away; try again"), {"Retry-After": "5"})
-    return _failure(500, NetbrewError("netbrew failed; the cause is in its log"))
-
-
-def _failure(status: int, error: NetbrewError, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    return JSONResponse({"error": describe_error(error)}, status, headers)

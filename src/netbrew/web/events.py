@@ -1,9 +1,9 @@
 """Bucket notifications."""
 
 import logging
-from typing import Annotated
+from typing import Any
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 
 from netbrew.errors import InputError
@@ -13,29 +13,32 @@ from netbrew.service.intake import notice
 from netbrew.service.users import Caller, is_events_token
 from netbrew.storage.blobs import write_atomically
 from netbrew.storage.workspace import Workspace
-from netbrew.web.access import TheIntake, TheWorkspace, caller, token_of
-from netbrew.web.bodies import pieces
+from netbrew.web import shapes
+from netbrew.web.access import GuardedRoute, TheCaller, TheIntake, TheWorkspace, credentials_of
+from netbrew.web.bodies import whole
 
 MAX_BYTES = 8 * 2**20  # SeaweedFS lists every chunk of an object: some 3 MiB for 100 GiB
 MAX_INBOXES = 100
 _BUCKET = Caller("the bucket", is_operator=True)
 
-router = APIRouter()
 logger = logging.getLogger("netbrew")
 
 
-async def sender(request: Request, workspace: TheWorkspace) -> Caller:
-    if is_events_token(workspace, token_of(request)):
-        return _BUCKET
-    return await run_in_threadpool(caller, request, workspace)
+class _EventsRoute(GuardedRoute):
+    async def caller(self, request: Request) -> Caller:
+        if is_events_token(request.app.state.workspace, credentials_of(request)[1]):
+            return _BUCKET
+        return await super().caller(request)
 
 
-@router.post("/events", status_code=202)
-async def take_event(
-    request: Request, workspace: TheWorkspace, intake: TheIntake, user: Annotated[Caller, Depends(sender)]
-) -> dict[str, int]:
+router = APIRouter(route_class=_EventsRoute, tags=["projects"])
+_ANY_JSON: dict[str, Any] = {"requestBody": {"required": True, "content": {"application/json": {"schema": {}}}}}
+
+
+@router.post("/events", status_code=202, response_model=shapes.Accepted, openapi_extra=_ANY_JSON)
+async def take_event(request: Request, workspace: TheWorkspace, intake: TheIntake, user: TheCaller) -> Any:
     """Take a notification from S3, SNS, EventBridge, MinIO or SeaweedFS."""
-    body = b"".join([piece async for piece in pieces(request, MAX_BYTES)])
+    body = await whole(request, MAX_BYTES)
     return {"accepted": await run_in_threadpool(_take, workspace, intake.inboxes, user, body)}
 
 

@@ -1,40 +1,70 @@
 """The caller's runs."""
 
+import io
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import Query, Response
 
-from netbrew.schemas.requests import PROJECT_NAME
-from netbrew.schemas.tables import RunRow
-from netbrew.service.users import Caller
-from netbrew.storage.workspace import Workspace
-from netbrew.training.summaries import describe_run, summarise_runs
-from netbrew.web.access import TheCaller, TheWorkspace
+from netbrew.evaluation.tables import metrics_csv
+from netbrew.schemas.web_requests import NewRun
+from netbrew.service import catalog, launching, recovery
+from netbrew.training.summaries import describe_run
+from netbrew.web import shapes
+from netbrew.web.access import After, Limit, OfProject, TheCaller, TheProject, TheRun, TheWorkspace, guarded_router
+from netbrew.web.files import A_FILE, download
 
-router = APIRouter()
+router = guarded_router("runs")
 
 
-@router.get("/runs")
+@router.get("/runs", response_model=shapes.Runs)
 def list_runs(
+    workspace: TheWorkspace, user: TheCaller, project: OfProject = None, limit: Limit = 100, after: After = None
+) -> Any:
+    """Newest first."""
+    return catalog.list_runs(workspace, user, project, limit, after)
+
+
+@router.post("/projects/{name}/runs", status_code=202, response_model=shapes.RunDetails)
+def start_run(asked: NewRun, project: TheProject, workspace: TheWorkspace, user: TheCaller) -> Any:
+    """Queue a run. It answers once the URLs have been copied."""
+    return describe_run(workspace, launching.start_run(workspace, user, project.name, asked))
+
+
+@router.get("/runs/{run}", response_model=shapes.RunDetails)
+def show_run(found: TheRun, workspace: TheWorkspace) -> Any:
+    return describe_run(workspace, found.id)
+
+
+@router.post("/runs/{run}/cancel", response_model=shapes.RunDetails)
+def cancel_run(found: TheRun, workspace: TheWorkspace) -> Any:
+    recovery.cancel(workspace, found.id)
+    return describe_run(workspace, found.id)
+
+
+@router.post("/runs/{run}/resume", response_model=shapes.RunDetails)
+def resume_run(found: TheRun, workspace: TheWorkspace) -> Any:
+    """Queue a cancelled or failed run again. It continues from its newest checkpoint."""
+    recovery.reopen(workspace, found.id, pooled=True)
+    return describe_run(workspace, found.id)
+
+
+@router.get("/runs/{run}/logs", response_model=shapes.Log)
+def run_logs(
+    run: str,
     workspace: TheWorkspace,
     user: TheCaller,
-    project: Annotated[str | None, Query(pattern=f"^{PROJECT_NAME}$")] = None,
-    limit: Annotated[int, Query(ge=1, le=500)] = 100,
-    after: str | None = None,
-) -> dict[str, Any]:
-    """Newest first. `next`, given as `after`, fetches the following page."""
-    owner, last = None if user.is_operator else user.name, _own_run(workspace, user, after) if after else None
-    runs = workspace.runs.newest(project, limit + 1, owner=owner, after=last)
-    return {"runs": summarise_runs(workspace, runs[:limit]), "next": runs[limit - 1].id if runs[limit:] else None}
+    limit: Limit = 500,
+    after: Annotated[int, Query(ge=0, lt=2**31, description="The `number` of the last line that you have.")] = 0,
+) -> Any:
+    return catalog.list_logs(workspace, user, run, limit, after)
 
 
-@router.get("/runs/{run}")
-def show_run(run: str, workspace: TheWorkspace, user: TheCaller) -> dict[str, Any]:
-    return describe_run(workspace, _own_run(workspace, user, run).id)
+@router.get("/runs/{run}/metrics", response_model=shapes.Measurements)
+def run_metrics(found: TheRun, workspace: TheWorkspace) -> Any:
+    """What has been measured so far."""
+    return {"measurements": workspace.runs.measurements(found.id)}
 
 
-def _own_run(workspace: Workspace, user: Caller, run_id: str) -> RunRow:
-    run = workspace.runs.find(run_id) if run_id.isalnum() else None
-    if run is None or not user.covers(workspace.projects.find(run.project)):
-        raise HTTPException(404, f"you have no run {run_id!r}")
-    return run
+@router.get("/runs/{run}/metrics.csv", **A_FILE)
+def run_metrics_csv(found: TheRun, workspace: TheWorkspace) -> Response:
+    return download(io.BytesIO(metrics_csv(workspace.runs.measurements(found.id))), "metrics.csv")

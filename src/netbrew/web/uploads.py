@@ -1,22 +1,29 @@
 """Files streamed into an inbox."""
 
-from fastapi import APIRouter, Request
+from typing import Any
+
+from fastapi import Request
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
 from netbrew.errors import InputError
-from netbrew.service.inbox_recipe import SPEC_SUFFIXES
+from netbrew.service import uploads
+from netbrew.service.catalog import page
+from netbrew.service.inbox_specs import SPEC_SUFFIXES
 from netbrew.service.inboxes import is_archive, is_ignored
+from netbrew.service.refusals import NotFound
 from netbrew.service.transfer import writing
-from netbrew.web.access import TheIntake, TheProject, TheWorkspace
+from netbrew.web import shapes
+from netbrew.web.access import After, Limit, TheIntake, TheProject, TheWorkspace, guarded_router
 from netbrew.web.bodies import pieces
 
-router = APIRouter()
+router = guarded_router("projects")
+_THE_FILE = {
+    "requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+}
 
 
-@router.put("/projects/{name}/uploads/{file}", status_code=202)
-async def upload(
-    request: Request, file: str, project: TheProject, workspace: TheWorkspace, intake: TheIntake
-) -> dict[str, str | int | None]:
+@router.put("/projects/{name}/uploads/{file}", status_code=202, response_model=shapes.Upload, openapi_extra=_THE_FILE)
+async def upload(request: Request, file: str, project: TheProject, workspace: TheWorkspace, intake: TheIntake) -> Any:
     """Put an archive or a spec in the project's inbox. The same archive under the same name has one run."""
     _check_name(file)
     inboxes, size = intake.inboxes, 0
@@ -28,6 +35,22 @@ async def upload(
     # Before the answer, so that the next upload under this name cannot replace this one unseen.
     run = await run_in_threadpool(intake.take, project.name, file)
     return {"project": project.name, "url": inboxes.url(project.name, file), "size": size, "run": run}
+
+
+@router.get("/projects/{name}/uploads", response_model=shapes.Uploads)
+def list_uploads(project: TheProject, workspace: TheWorkspace, limit: Limit = 100, after: After = None) -> Any:
+    """Oldest first."""
+    listed = uploads.list_uploads(workspace, project.name)
+    ids = [each["upload"] for each in listed]
+    if after and after not in ids:
+        raise NotFound("upload", after)
+    return page("uploads", listed[ids.index(after) + 1 if after else 0 :], limit, "upload", dict)
+
+
+@router.delete("/projects/{name}/uploads/{file}", response_model=shapes.Withdrawal)
+def withdraw_upload(file: str, project: TheProject, workspace: TheWorkspace) -> Any:
+    """Take an upload, by its name or its id, out of the project's dataset or out of the queue. No model changes."""
+    return uploads.withdraw_upload(workspace, project.name, file)
 
 
 def _check_name(file: str) -> None:

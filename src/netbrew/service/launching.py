@@ -1,0 +1,143 @@
+"""Projects, datasets and runs from what a caller gives: URLs and their own models, and never a path."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from netbrew.datasets import ingest_source
+from netbrew.datasets.locations import redact
+from netbrew.errors import InputError, Origin
+from netbrew.presets import is_preset
+from netbrew.schemas.requests import TrainOptions
+from netbrew.schemas.runs import Job, Setup
+from netbrew.schemas.tables import ProjectRow
+from netbrew.schemas.web_requests import NewImages, NewProject, NewRun, UserOptions
+from netbrew.service.capacity import Room
+from netbrew.service.catalog import own_model, own_project, own_run
+from netbrew.service.fetching import Fetcher, file_name
+from netbrew.service.inboxes import Inboxes
+from netbrew.service.refusals import Conflict, Forbidden
+from netbrew.service.transfer import blob_url
+from netbrew.service.users import Caller, check_user
+from netbrew.storage.database import insert_if_absent
+from netbrew.storage.projects import check_project_name
+from netbrew.storage.runs import add_log, add_run, new_run_id
+from netbrew.storage.versions import MODEL_NAME
+from netbrew.storage.workspace import Workspace
+from netbrew.training.gathering import gather
+from netbrew.training.indexing import index_and_adopt
+from netbrew.training.options import train_options
+
+MAX_SPEC_BYTES = 512 * 2**20  # weights too, and a net may hold its own
+# Each holds one of the server's threads for as long as its URL takes.
+_gathering, _copying = Room(12, "downloads of specs"), Room(8, "downloads of archives")
+
+
+def create_project(workspace: Workspace, caller: Caller, asked: NewProject) -> None:
+    name, owner, inboxes = asked.name, asked.owner or caller.name, Inboxes(workspace)
+    check_project_name(name)
+    if owner != caller.name and not caller.is_operator:
+        raise Forbidden("only an operator can make a project for another user")
+    check_user(workspace, owner)
+    taken = Conflict(f"the name {name} is taken; choose another")
+    # The operator's first run or upload comes before its project does, and must not become the caller's.
+    if workspace.projects.find(name) or workspace.runs.newest(name, 1) or inboxes.entries(name):
+        raise taken
+    with workspace.database.reusing_blobs():
+        has_options = _options(asked) != TrainOptions()
+        setup = setup_for(workspace, caller, asked).model_dump(mode="json") if has_options else None
+        with workspace.database.transaction() as session:
+            if not insert_if_absent(session, ProjectRow, name=name, owner=owner, setup=setup, setup_beneath=setup):
+                raise taken
+    inboxes.make(name)
+
+
+def start_run(workspace: Workspace, caller: Caller, project: str, asked: NewRun) -> str:
+    """The id of a run that waits for the pools."""
+    if not (own_project(workspace, caller, project).dataset_id or asked.data):
+        raise Conflict(f"{project} has no images yet; give `data`, or upload an archive")
+    if asked.test and not asked.data:
+        raise InputError("`test` goes with `data`")
+    with workspace.database.reusing_blobs():
+        setup = setup_for(workspace, caller, asked, workspace.projects.setup(project))
+        with _copying.holding(caller.name):
+            data, test = (_copy(workspace, url) if url else None for url in (asked.data, asked.test))
+        with workspace.database.transaction() as session:
+            job = Job(data=data or "", test=test, setup=setup, own_start=bool(asked.weights or asked.snapshot))
+            add_run(session, run := new_run_id(), project, job, pooled=True)
+            images = f" on {redact(asked.data)}" if asked.data else ""
+            add_log(session, run, f"started by {caller.name}{images}", logging.INFO)
+    return run
+
+
+def add_images(workspace: Workspace, caller: Caller, project: str, asked: NewImages) -> str:
+    """Extend the project's dataset without training. Returns its new id."""
+    own_project(workspace, caller, project)
+    with _copying.holding(caller.name):
+        data = _copy(workspace, asked.data), asked.data
+        test = (_copy(workspace, asked.test), asked.test) if asked.test else None
+        return ingest_copies(workspace, project, data, test, asked.test_share)
+
+
+def ingest_copies(
+    workspace: Workspace, project: str, data: tuple[str, str], test: tuple[str, str] | None, test_share: float
+) -> str:
+    """Each archive is given as its copy's location, and the URL by which messages are to call it."""
+    with workspace.database.reusing_blobs(), _calling(dict(filter(None, (data, test)))):
+        sources = ingest_source(workspace.store, data[0]), ingest_source(workspace.store, test[0]) if test else None
+        try:
+            return index_and_adopt(workspace, project, *sources, test_share, file_name(data[1]))
+        except InputError as error:  # it names a source as whoever first sent that did
+            raise InputError(error.cause) from None
+
+
+def setup_for(workspace: Workspace, caller: Caller, asked: UserOptions, standing: Setup | None = None) -> Setup:
+    """Each file is fetched into an empty folder, so that no name within it can lead anywhere."""
+    options, fetcher, urls = _options(asked), Fetcher(workspace), {}
+    if options.snapshot:
+        own_run(workspace, caller, redact(options.snapshot))
+    wanted = {key: url for key in ("solver", "net", "weights") if (url := getattr(options, key))}
+    found = {}
+    if is_preset(options.net):
+        del wanted["net"]
+    if MODEL_NAME.fullmatch(options.weights):
+        found["weights"] = own_model(workspace, caller, wanted.pop("weights")).name
+    with _gathering.holding(caller.name), TemporaryDirectory() as folder:
+        for key, url in wanted.items():
+            path = Path(folder, key, file_name(url))
+            path.parent.mkdir()
+            with path.open("wb") as file:
+                fetcher.write(url, file, MAX_SPEC_BYTES)
+            found[key], urls[str(path)] = str(path), url
+        with _calling(urls):
+            setup = gather(workspace, options.model_copy(update=found), standing=standing)
+    files = {key: file for key in wanted if (file := getattr(setup, key)) and file.name in urls}
+    return setup.model_copy(
+        update={key: file.model_copy(update={"name": redact(urls[file.name])}) for key, file in files.items()}
+    )
+
+
+def _options(asked: UserOptions) -> TrainOptions:
+    return train_options(**asked.model_dump(include=set(UserOptions.model_fields)))
+
+
+def _copy(workspace: Workspace, url: str) -> str:
+    return blob_url(workspace.store, Fetcher(workspace).keep(url))
+
+
+@contextmanager
+def _calling(urls: Mapping[str, str]) -> Iterator[None]:
+    """Errors name each copy by its URL."""
+
+    def as_given(text: str) -> str:
+        for copy, url in urls.items():
+            text = text.replace(copy, redact(url))
+        return text
+
+    try:
+        yield
+    except InputError as error:
+        origin = Origin(error.file and as_given(error.file), error.line, error.origin.name)
+        raise InputError(as_given(error.cause), origin) from None

@@ -1,0 +1,127 @@
+"""Classifying images for callers, with the models that were used last kept loaded."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+from sqlalchemy import and_, bindparam, func, select
+
+from netbrew.cores import usable_cores
+from netbrew.datasets.images import TooManyPixels, load_image, size_of
+from netbrew.errors import DataError, InputError, NetbrewError, Origin
+from netbrew.models.loading import load_card
+from netbrew.models.model import Model
+from netbrew.schemas.tables import ModelRow, ProjectRow
+from netbrew.service.capacity import Once, Room
+from netbrew.service.inboxes import is_project_name
+from netbrew.service.refusals import Busy, Conflict, NotFound, TooLarge
+from netbrew.service.users import Caller
+from netbrew.storage.workspace import Workspace
+
+MAX_IMAGES, MAX_BYTES, MAX_PIXELS = 1000, 64 * 2**20, 500_000_000
+"""Of one request."""
+
+_MOST_REQUESTS, _MOST_BYTES = 512, 8 * MAX_BYTES
+_MOST_LOADING, _PATIENCE_SECONDS = 32, 10
+
+_wanted = func.coalesce(bindparam("version", type_=ModelRow.version.type), ProjectRow.serving_version)
+_VERSION = (
+    select(ProjectRow.owner, ModelRow.version, ModelRow.card_key)
+    .outerjoin(ModelRow, and_(ModelRow.project == ProjectRow.name, ModelRow.version == _wanted))
+    .where(ProjectRow.name == bindparam("project"))
+)
+
+
+class Version(NamedTuple):
+    name: str
+    card_key: str
+
+
+class Picture(NamedTuple):
+    name: str
+    data: bytes
+
+
+def find_version(workspace: Workspace, caller: Caller, project: str, version: int | None = None) -> Version:
+    """By default the serving one. It is looked up for each request, so a promotion holds at once in every process."""
+    rows = workspace.database.read(_VERSION, project=project, version=version) if is_project_name(project) else ()
+    if not rows or not (caller.is_operator or rows[0].owner == caller.name):
+        raise NotFound("project", project)
+    if rows[0].card_key is None:
+        raise NotFound("model", f"{project}@{version}") if version else Conflict(f"no model of {project} serves yet")
+    return Version(f"{project}@{rows[0].version}", rows[0].card_key)
+
+
+class Serving:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, settings = workspace, workspace.settings
+        room = settings.served_bytes
+
+        def share_of_room(model: Model) -> float:
+            held = 2 * sum(array.nbytes for array in model.weights.values())  # the runtime has a copy
+            return min(room, max(held, room // settings.served_models))
+
+        self.loaded: LRUCache[Any, Model] = LRUCache(room, share_of_room)
+        self._models = Once(self.loaded, ThreadPoolExecutor(2, "loading"), _MOST_LOADING, "loads of models")
+        self._threads = ThreadPoolExecutor(min(max(2, usable_cores()), 8), "classifying")
+        self.requests, self.bytes = Room(_MOST_REQUESTS, "classifications"), Room(_MOST_BYTES, "images")
+
+    async def classify(self, version: Version, pictures: Sequence[Picture]) -> dict[str, Any]:
+        """As `netbrew predict` answers."""
+        model = await self._models.get(version, lambda: self._load(version))
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        return await asyncio.get_running_loop().run_in_executor(self._threads, _answer, model, pictures, deadline)
+
+    def _load(self, version: Version) -> Model:
+        model = load_card(self._workspace, version.card_key, version.name)
+        if model.card.target != "class":
+            raise InputError(
+                f"{version.name} answers with pixels, not with a class; use `netbrew predict` or export it"
+            )
+        image = model.card.preprocessing.image
+        with suppress(NetbrewError):  # a real image may fare better
+            model.probabilities(np.zeros((1, image.height, image.width, image.channels), np.uint8))  # compiles it
+        return model
+
+
+def _answer(model: Model, pictures: Sequence[Picture], deadline: float) -> dict[str, Any]:
+    if time.monotonic() > deadline:
+        raise Busy("too many classifications are waiting; try again soon")
+    if len(pictures) > 1:
+        _check_pixels(pictures)
+    labels, predictions = model.labels, []
+    for start in range(0, len(pictures), model.batch_size):
+        batch = pictures[start : start + model.batch_size]
+        pixels = np.stack([_pixels(model, picture) for picture in batch])
+        try:
+            rows = model.probabilities(pixels)
+        except NetbrewError as error:
+            raise Conflict(f"{model.name}: {error}") from error
+        predictions += [
+            {"path": picture.name, "label": labels[row.argmax()], "probabilities": row.tolist(), "model": model.name}
+            for picture, row in zip(batch, rows, strict=True)
+        ]
+    return {"model": model.name, "labels": labels, "predictions": predictions}
+
+
+def _pixels(model: Model, picture: Picture) -> np.ndarray:
+    try:
+        return load_image(picture.data, model.card.preprocessing.image, picture.name)
+    except DataError as error:
+        raise TooLarge(error.cause, error.origin) if isinstance(error.__cause__, TooManyPixels) else error from None
+
+
+def _check_pixels(pictures: Sequence[Picture]) -> None:
+    """By their headers, before any is unpacked."""
+    total = 0
+    for picture in pictures:
+        with suppress(DataError):  # decoding it will say what is wrong
+            height, width = size_of(picture.data)
+            total += height * width
+        if total > MAX_PIXELS:
+            raise TooLarge(f"with this image the request has more than {MAX_PIXELS:,} pixels", Origin(picture.name))

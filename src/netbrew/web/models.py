@@ -1,0 +1,52 @@
+"""The caller's models. `{model}` is `project@version`, or `project` for its serving version."""
+
+from typing import Any, Literal
+
+from fastapi import Response
+
+from netbrew.service import catalog, downloads
+from netbrew.web import shapes
+from netbrew.web.access import After, Limit, OfProject, TheCaller, TheModel, TheProject, TheWorkspace, guarded_router
+from netbrew.web.files import A_FILE, download
+
+router = guarded_router("models")
+
+
+@router.get("/models", response_model=shapes.Models)
+def list_models(
+    workspace: TheWorkspace, user: TheCaller, project: OfProject = None, limit: Limit = 100, after: After = None
+) -> Any:
+    """By project and version."""
+    return catalog.list_models(workspace, user, project, limit, after)
+
+
+@router.get("/models/{model}", response_model=shapes.ModelDetails)
+def show_model(found: TheModel, workspace: TheWorkspace) -> Any:
+    return catalog.describe_model(workspace, found) | {"files": downloads.file_names(found)}
+
+
+@router.post("/models/{model}/promote", response_model=shapes.Model)
+def promote_model(found: TheModel, workspace: TheWorkspace) -> Any:
+    """Serve this version from the next request on, whatever the gate made of it."""
+    workspace.versions.promote(found)
+    return catalog.summarise_model(workspace, found)
+
+
+@router.post("/projects/{name}/rollback", response_model=shapes.Model)
+def roll_back(project: TheProject, workspace: TheWorkspace) -> Any:
+    """Serve the version that served before the present one."""
+    return catalog.summarise_model(workspace, workspace.versions.roll_back(project.name))
+
+
+@router.get("/models/{model}/files/{file}", **A_FILE)
+def model_file(found: TheModel, file: str, workspace: TheWorkspace) -> Response:
+    """One of the model's `files`, such as report.html or model.keras."""
+    return download(downloads.open_file(workspace, found, file), file)
+
+
+@router.get("/models/{model}/exports/{target}", **A_FILE)
+def export_model(
+    found: TheModel, target: Literal["caffe", "keras", "onnx"], workspace: TheWorkspace, user: TheCaller
+) -> Response:
+    """A zip of what `netbrew export` writes. The first request for it takes some seconds."""
+    return download(downloads.open_export(workspace, user, found, target), f"{found.name}-{target}.zip")
