@@ -28,6 +28,7 @@ class Settings(BaseSettings):
     start_seconds: PositiveFloat = 120
     max_crashes: PositiveInt = 5
     keep_days: float = Field(7, ge=1)
+    peer_host: str | None = None
 
     open_signup: bool = False
     fetch_seconds: PositiveFloat = 3600

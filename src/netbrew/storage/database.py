@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session
 
 from netbrew.errors import InputError, NetbrewError
-from netbrew.schemas import web_tables  # noqa: F401 (completes Base.metadata)
+from netbrew.schemas import sweeps, web_tables  # noqa: F401 (they complete Base.metadata)
 from netbrew.schemas.tables import Base
 
 _MIGRATION_LOCK = 0x6E657462726577  # "netbrew"
