@@ -34,8 +34,8 @@ def test_format_1_opens_whole_and_can_grow(old_store, dataset_of):
 
 def test_a_newer_format_is_refused(old_store):
     key = f"datasets/{DATASET}.json"
-    old_store.put(key, json.dumps(json.loads(old_store.get(key)) | {"version": 2, "more": 1}).encode())
-    with pytest.raises(NetbrewError, match="format 2.*upgrade netbrew"):
+    old_store.put(key, json.dumps(json.loads(old_store.get(key)) | {"version": 99, "more": 1}).encode())
+    with pytest.raises(NetbrewError, match="format 99.*upgrade netbrew"):
         Dataset.open(old_store, DATASET)
 
 

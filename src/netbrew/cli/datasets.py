@@ -3,6 +3,7 @@ import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import click
@@ -11,6 +12,10 @@ from netbrew.cli.output import Result, reports, warn
 from netbrew.cli.train import FOLDER
 
 _SKIPPED_SHOWN = 20
+
+nodata_option = click.option(
+    "--nodata", type=int, metavar="VALUE", help="The value in masks that is no class. With -1, even 255 is a class."
+)
 
 
 def _as_text(result: Result) -> str:
@@ -67,11 +72,20 @@ def _starting_up() -> Iterator[None]:
     metavar="PATTERN",
     help="Keep files on one side if this regular expression finds the same text in their names.",
 )
+@nodata_option
+@click.option("--unlabelled", is_flag=True, help="Take the images alone, as an autoencoder needs them.")
 @click.option("--project", metavar="NAME", help="Extend this project's dataset.")
 @click.option("--out", type=FOLDER, help="Write the TOCs, the labels and dataset.html here.")
 @reports(_as_text)
 def ingest(
-    data: str, test: str | None, test_share: float, group_by: str | None, project: str | None, out: Path | None
+    data: str,
+    test: str | None,
+    test_share: float,
+    group_by: str | None,
+    nodata: int | None,
+    unlabelled: bool,
+    project: str | None,
+    out: Path | None,
 ) -> Result:
     """Store DATA, an archive or folder of labelled images, as a dataset."""
     with _starting_up():
@@ -81,7 +95,7 @@ def ingest(
         from netbrew.storage.projects import check_project_name
         from netbrew.storage.user_files import check_output_folder
         from netbrew.storage.workspace import Workspace
-        from netbrew.training.indexing import index_and_adopt
+        from netbrew.training.indexing import index_and_adopt, upload_name
 
         if project is not None:
             check_project_name(project)
@@ -90,11 +104,10 @@ def ingest(
         workspace = Workspace()
     store = workspace.store
     with workspace.database.reusing_blobs(), _counting_files() as progress:
-        sources = (
-            ingest_source(store, data, progress=progress, group_by=group_by),
-            ingest_source(store, test, progress=progress) if test else None,
-        )
-        dataset = Dataset.open(store, index_and_adopt(workspace, project or SCRATCH, *sources, test_share))
+        read = partial(ingest_source, store, progress=progress, nodata=nodata, target="image" if unlabelled else None)
+        sources = read(data, group_by=group_by), read(test) if test else None
+        adopted = index_and_adopt(workspace, project or SCRATCH, *sources, test_share, name=upload_name(data))
+        dataset = Dataset.open(store, adopted)
     summary = dataset.summary()
     if out:
         from netbrew.datasets.report import render

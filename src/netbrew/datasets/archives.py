@@ -1,9 +1,10 @@
-"""Tar and zip files, told by their content and read once from start to end."""
+"""Tar and zip files, told by their content and read once from start to end. A text file of samples may stand alone."""
 
 import bz2
 import gzip
 import io
 import lzma
+import re
 import stat
 import sys
 import zipfile
@@ -14,6 +15,7 @@ from typing import IO, Any
 
 from netbrew.datasets import tar
 from netbrew.datasets.members import Gate, Member
+from netbrew.datasets.rows import HEAD_BYTES, has_rows
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -28,6 +30,8 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x50\x2a\x4d\x18": zstd.open,  # as pzstd begins
 }
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, tar.Damaged, zipfile.BadZipFile)
+_IMAGE_MAP = re.compile(rb"[^\0\r\n]{1,1000}\.\w{3,4}\t\d+\s")
+_LONE_NAME = "samples.txt"  # not its own, as the same content must give the same source
 _CHUNK = 2**20
 _UTF8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
 
@@ -45,11 +49,25 @@ def read_archive(file: IO[bytes], gate: Gate) -> Iterator[Iterator[Member]]:
             yield _zip_members(file, gate)
         else:
             decompress = next((opener for magic, opener in _DECOMPRESSORS.items() if start.startswith(magic)), None)
-            yield tar.tar_members(io.BufferedReader(decompress(file), _CHUNK) if decompress else file, gate)
+            stream = io.BufferedReader(decompress(file), _CHUNK) if decompress else file
+            head = stream.read(HEAD_BYTES)
+            stream.seek(0)
+            if _IMAGE_MAP.match(head):
+                raise gate.refusal("it only lists images; give a folder or an archive that holds both it and them")
+            yield _lone_text(stream, gate) if b"\0" not in head and has_rows(head) else tar.tar_members(stream, gate)
     except _DAMAGE as error:
         if isinstance(error, OSError) and error.errno:  # the disk's fault, not the archive's
             raise
         raise gate.refusal(f"the archive is cut off or damaged ({error}); copy or pack it again") from error
+
+
+def _lone_text(stream: IO[bytes], gate: Gate) -> Iterator[Member]:
+    gate.is_one_file, size = True, 0
+    while chunk := stream.read(_CHUNK):
+        gate.count(size=len(chunk))
+        size += len(chunk)
+    stream.seek(0)
+    yield Member(_LONE_NAME, size, stream.read)
 
 
 def _zip_members(file: IO[bytes], gate: Gate) -> Iterator[Member]:

@@ -3,6 +3,7 @@
 import io
 import logging
 import re
+import warnings
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -32,7 +33,9 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
-logging.getLogger("PIL").addHandler(logging.NullHandler())  # or it prints a line for each TIFF of many bands
+# Pillow would print a complaint about each TIFF of many bands, besides raising one.
+logging.getLogger("PIL").addHandler(logging.NullHandler())
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
 
 
 class NotAnImage(DataError):

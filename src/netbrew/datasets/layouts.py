@@ -1,11 +1,15 @@
-"""Tell how a source gives its labels: databases come first, then masks, then lists, then folders."""
+"""Tell how a source gives its labels: databases come first, then masks, then lists, then folders.
+
+Text files of samples are read where there are no images to speak of.
+"""
 
 from netbrew.datasets.databases import label_by_datum
 from netbrew.datasets.folders import are_sides, label_by_folder
 from netbrew.datasets.labelling import Labelling, some
-from netbrew.datasets.lists import check_no_list_was_meant, label_by_list, unused_splits
+from netbrew.datasets.lists import check_no_list_was_meant, label_by_list, unpack_listed_zips, unused_splits
 from netbrew.datasets.masked import label_by_mask, without_labels
 from netbrew.datasets.records import Side
+from netbrew.datasets.sample_files import label_by_column, label_by_stream
 from netbrew.datasets.spool import Spool
 
 
@@ -17,8 +21,11 @@ def choose_layout(spool: Spool, nodata: int | None, *, unlabelled: bool) -> Labe
 
 
 def _label_files(spool: Spool, nodata: int | None, unlabelled: bool) -> Labelling:
+    unpack_listed_zips(spool)
     images = [(entry, name) for entry, name in enumerate(spool.names) if entry not in spool.others]
     if not images:
+        if by_rows := label_by_stream(spool) or label_by_column(spool):
+            return by_rows
         example = f"; it holds files such as {min(spool.names)}" if spool.names else ""
         raise spool.gate.refusal(f"there are no images in it{example}")
     if unlabelled:
@@ -38,6 +45,9 @@ def _label_files(spool: Spool, nodata: int | None, unlabelled: bool) -> Labellin
             )
         return by_list
     if not has_class_folders:
+        # Beside a folder of images, rows of numbers are more likely to be their boxes.
+        if by_rows := label_by_stream(spool) or (None if by_folder.entries else label_by_column(spool)):
+            return by_rows
         check_no_list_was_meant(spool)
     if not by_folder.entries:
         raise spool.gate.refusal(

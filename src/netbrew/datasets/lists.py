@@ -1,5 +1,6 @@
 """The layout in which Caffe list files or CSVs give each image its label."""
 
+import io
 import posixpath
 import re
 import unicodedata
@@ -7,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, partial
 
+from netbrew.datasets.archives import read_archive
 from netbrew.datasets.finder import ImageFinder
 from netbrew.datasets.labelling import Labelling, side_along, side_named, some
 from netbrew.datasets.labels import text_lines
@@ -55,10 +57,24 @@ def label_by_list(spool: Spool, images: Sequence[tuple[int, str]], *, has_class_
     result = Labelling(f"{kind} {', '.join(spool.names[entry] for entry in forms)}", left_out="not in any list")
     for entry, form in forms.items():
         _add_rows(spool, result, entry, form, sides[entry], finder)
-    result.consulted.update(forms)
+    result.consulted.update(forms, spool.unpacked)
     _read_numbers(spool, result, forms)
     _warn_of_misspellings(result)
     return result
+
+
+def unpack_listed_zips(spool: Spool) -> None:
+    """CNTK's map files may point into a zip, as in `train.zip@/cat/1.jpg`. Its members get such names."""
+    lists = (entry for entry in spool.others if _LIST_NAME.search(spool.names[entry]))
+    starts = (spool.extent(entry).read(0, _BYTES_TO_JUDGE_BY).lower() for entry in lists)
+    if not any(b".zip@" in start for start in starts):
+        return
+    for entry in sorted(spool.others):
+        name = spool.names[entry]
+        if name.lower().endswith(".zip") and (data := spool.read(entry)).startswith(b"PK"):
+            with read_archive(io.BytesIO(data), spool.gate) as members:
+                spool.add_members(member._replace(name=f"{name}@/{member.name}") for member in members)
+            spool.unpacked.add(entry)
 
 
 def check_no_list_was_meant(spool: Spool) -> None:
@@ -77,12 +93,14 @@ def unused_splits(spool: Spool) -> list[str]:
 
 
 def _may_hold_no_labels(form: Form, name: str) -> bool:
+    if form.keyed:
+        return "map" not in posixpath.basename(name).lower()
     return form.guessed and (form.label_column is None or form.has_titles or bool(_ABOUT_SOMETHING_ELSE.search(name)))
 
 
 def _detect(spool: Spool, entry: int, finder: ImageFinder) -> Form | None:
     # Lenient, so that a list in another encoding is still recognised, and is refused by name when it is read.
-    start = spool.read(entry)[:_BYTES_TO_JUDGE_BY].replace(b"\0", b"").decode("utf-8-sig", "ignore")
+    start = spool.extent(entry).read(0, _BYTES_TO_JUDGE_BY).replace(b"\0", b"").decode("utf-8-sig", "ignore")
     find = cache(partial(finder.find, folder=posixpath.dirname(spool.names[entry]), side=Side.OPEN))
     return detect_form(re.split(r"\r*\n|\r", unicodedata.normalize("NFC", start)), lambda path: bool(find(path)))
 

@@ -32,6 +32,8 @@ class Gate:
         self.origin = origin
         self.settings = settings
         self.guessed_name: str | None = None
+        self.is_one_file = False
+        """The source is a text file, and no archive."""
         self._packed_bytes = packed_bytes
         self._entries = self._bytes = 0
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from netbrew.datasets import images
 from netbrew.datasets.records import COLOUR, NO_DATA, Array, Trait
-from netbrew.errors import DataError
+from netbrew.errors import DataError, Origin
 
 if TYPE_CHECKING:
     from tifffile import TiffPage
@@ -32,6 +32,14 @@ class Raster(NamedTuple):
     traits: int = 0
     blank: Array | None = None
     """Marks the pixels that the file says hold no data. Their values are 0."""
+
+
+def load_raster(data: bytes, channels: int, file: str) -> Array:
+    """An image file as (height, width, channels) values."""
+    try:
+        return with_channels(read_raster(data, images.pixel_limit()).values, channels)
+    except DataError as error:
+        raise DataError(error.cause, Origin(file)) from error
 
 
 def read_raster(data: bytes, max_pixels: int | None = None) -> Raster:

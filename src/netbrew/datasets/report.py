@@ -3,15 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
 from netbrew import pages
-from netbrew.datasets import findings
+from netbrew.datasets import findings, pairs
 from netbrew.datasets.dataset import Dataset
+from netbrew.datasets.overlays import css_colours, overlay, shrunk
+from netbrew.datasets.rasters import shown
 from netbrew.datasets.records import Array, Side
 from netbrew.datasets.stored import positions_by_value
 
 _THUMBNAIL_SIDE = 72
 _CLASS_PICTURES, _PICTURES_A_CLASS = 200, 8
+_SCENES_SHOWN, _SCENE_SIDE = 12, 192
 _SETS_SHOWN, _PICTURES_A_SET = 12, 4
 _SKIPPED_SHOWN = 200
 _SIDE_NAMES = {Side.TRAIN: "training", Side.TEST: "test", Side.VALIDATION: "validation"}
@@ -40,17 +44,19 @@ class Copies:
 def render(dataset: Dataset) -> str:
     """One HTML file that needs no other."""
     summary = dataset.summary()
-    each = min(_PICTURES_A_CLASS, max(1, _CLASS_PICTURES // len(dataset.labels)))
+    each = min(_PICTURES_A_CLASS, max(1, _CLASS_PICTURES // max(1, len(dataset.labels))))
     examples = {
         dataset.labels[label]: [_picture(dataset, index) for index in members[:each].tolist()]
         for label, members in positions_by_value(dataset.all.targets)
-        if label < _CLASS_PICTURES
+        if label < _CLASS_PICTURES and dataset.target == "class"
     }
     return pages.render(
         "dataset.html",
         summary=summary,
-        largest_class=max(1, *(count["train"] for count in summary["per_class"].values())),
+        largest_class=max([1, *(count["train"] for count in summary["per_class"].values())]),
         examples=examples,
+        scenes=[] if dataset.target == "class" else _scenes(dataset),
+        colours=css_colours(len(dataset.mask_values)),
         copies=[section for section in _copies(dataset) if section.total],
         skipped=summary["skipped"][:_SKIPPED_SHOWN],
     )
@@ -59,7 +65,20 @@ def render(dataset: Dataset) -> str:
 def _picture(dataset: Dataset, index: int) -> Picture:
     sample = dataset.samples[index]
     url = pages.thumbnail(dataset.all.image(index), _THUMBNAIL_SIDE)
-    return Picture(url, dataset.all.path(index), dataset.labels[sample["label"]], _SIDE_NAMES[Side(sample["side"])])
+    label = dataset.labels[sample["label"]] if dataset.target == "class" else ""
+    return Picture(url, dataset.all.path(index), label, _SIDE_NAMES[Side(sample["side"])])
+
+
+def _scenes(dataset: Dataset) -> list[tuple[str, list[str]]]:
+    """Some images' paths, each with its picture and its mask laid over that."""
+    scenes = []
+    for index in range(min(_SCENES_SHOWN, len(dataset.all))):
+        image, mask = pairs.load(dataset.all.pairs(np.array([index]))[0])
+        picture = shown(shrunk(image, _SCENE_SIDE))
+        masked = [] if mask is None else [overlay(picture, shrunk(mask, _SCENE_SIDE), len(dataset.labels))]
+        urls = [pages.thumbnail(each, _SCENE_SIDE) for each in (Image.fromarray(picture), *masked)]
+        scenes.append((dataset.all.path(index), urls))
+    return scenes
 
 
 def _copies(dataset: Dataset) -> list[Copies]:
@@ -68,13 +87,13 @@ def _copies(dataset: Dataset) -> list[Copies]:
 
     def section(anchor: str, title: str, explanation: str, kinds: Array, marked: Array, differing: Array) -> Copies:
         """Within a set, images that differ in `differing` come first, since they are what there is to see."""
-        sets, shown = np.unique(kinds[marked]), []
+        sets, pictured = np.unique(kinds[marked]), []
         for kind in sets[:_SETS_SHOWN]:
             members = np.flatnonzero(kinds == kind)
             telling = members[np.unique(differing[members], return_index=True)[1]]
             chosen = [*telling.tolist(), *np.setdiff1d(members, telling).tolist()][:_PICTURES_A_SET]
-            shown.append(([_picture(dataset, index) for index in chosen], len(members)))
-        return Copies(anchor, title, explanation, len(sets), shown)
+            pictured.append(([_picture(dataset, index) for index in chosen], len(members)))
+        return Copies(anchor, title, explanation, len(sets), pictured)
 
     return [
         section(

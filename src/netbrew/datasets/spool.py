@@ -12,6 +12,7 @@ import numpy as np
 from netbrew.datasets.images import NotAnImage, TooManyPixels
 from netbrew.datasets.members import Gate, Member
 from netbrew.datasets.records import IMAGE, SKETCH, Array, Encoding
+from netbrew.datasets.rows import HEAD_BYTES, has_rows
 from netbrew.datasets.samples import Sample, examine
 from netbrew.datasets.workers import map_on_all_cores
 from netbrew.errors import Origin
@@ -35,6 +36,9 @@ class Extent(NamedTuple):
         available = max(0, self.size - start)
         return os.pread(self.file.fileno(), available if size is None else min(size, available), self.offset + start)
 
+    def chunks(self) -> Iterator[bytes]:
+        return (self.read(start, _CHUNK) for start in range(0, self.size, _CHUNK))
+
 
 class Spool:
     """Entries are numbered as they arrive. An entry is an image, sound or not, or some other file."""
@@ -48,12 +52,15 @@ class Spool:
         """Why an entry cannot be used."""
         self.others: set[int] = set()
         """The entries that never claimed to be images."""
+        self.unpacked: set[int] = set()
+        """Zips whose members are entries too."""
         self.database_files: dict[str, Extent] = {}
         self._scratch, self._progress = scratch, progress
         self._files = ExitStack()
         self._file = self._files.enter_context(scratch())
         self._offsets: list[int] = []
         self._sizes: list[int] = []
+        self._long_texts: dict[int, Extent] = {}
         self._rows, self._sketches = bytearray(), bytearray()  # these grow in place, as arrays cannot
 
     def close(self) -> None:
@@ -68,12 +75,14 @@ class Spool:
         return np.frombuffer(self._sketches, SKETCH)
 
     def read(self, entry: int) -> bytes:
-        return os.pread(self._file.fileno(), self._sizes[entry], self._offsets[entry])
+        return self.extent(entry).read()
 
     def extent(self, entry: int) -> Extent:
-        return Extent(self._file, self._offsets[entry], self._sizes[entry])
+        return self._long_texts.get(entry) or Extent(self._file, self._offsets[entry], self._sizes[entry])
 
     def origin_of(self, entry: int) -> Origin:
+        if self.gate.is_one_file:
+            return self.gate.origin
         return Origin(f"{str(self.gate.origin.file).rstrip('/')}/{self.names[entry]}")
 
     def add_members(self, members: Iterable[Member]) -> None:
@@ -116,19 +125,26 @@ class Spool:
         limit, encoding = self.gate.settings.max_file_bytes, Encoding.FILE.value
         for member in members:
             if _DATABASE_FILE.search(member.name):
-                self._keep_database_file(member)
+                # LMDB maps a whole file, so it needs one of its own.
+                file = self._files.enter_context(self._scratch()) if member.name.endswith("data.mdb") else self._file
+                self.database_files[member.name] = _copy(member, file)
+                continue
+            head = member.read(min(member.size, HEAD_BYTES))
+            if member.size > HEAD_BYTES and has_rows(head):  # it is many samples, and is never in memory whole
+                self._long_texts[len(self.names)] = _copy(member, self._file, head)
+                yield member.name, (head, encoding)
             elif member.size > limit:
                 raise self.gate.refusal(
                     f"{member.name} is larger than the {limit.human_readable()} that NETBREW_MAX_FILE_BYTES allows"
                 )
             else:
-                yield member.name, (member.read(member.size), encoding)
+                yield member.name, (head + member.read(member.size - len(head)), encoding)
 
-    def _keep_database_file(self, member: Member) -> None:
-        # LMDB maps a whole file, so it needs one of its own.
-        file = self._files.enter_context(self._scratch()) if member.name.endswith("data.mdb") else self._file
-        offset = file.tell()
-        for start in range(0, member.size, _CHUNK):
-            file.write(member.read(min(_CHUNK, member.size - start)))
-        file.flush()
-        self.database_files[member.name] = Extent(file, offset, file.tell() - offset)
+
+def _copy(member: Member, file: IO[bytes], head: bytes = b"") -> Extent:
+    """`head` is what has been read of it already."""
+    offset = file.tell()
+    for start in range(file.write(head), member.size, _CHUNK):
+        file.write(member.read(min(_CHUNK, member.size - start)))
+    file.flush()
+    return Extent(file, offset, file.tell() - offset)

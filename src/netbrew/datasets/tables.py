@@ -47,6 +47,8 @@ class Form:
     """No path has a suffix and no label recurs, as in `0 cat` and `1 dog`, which only happen to fit 0.png and 1.png."""
     guessed: bool
     """The label column was taken only for want of another: no title says that it holds labels."""
+    keyed: bool
+    """As in CNTK's later map files: a key, the path and a class number."""
 
     @property
     def is_caffe_list(self) -> bool:
@@ -133,6 +135,9 @@ def _form(separator: str, records: list[tuple[int, list[str]]], path_column: int
     guessed = label_column is None
     if guessed and len(remaining := [column for column in titled or others if column != side_column]) == 1:
         label_column = remaining[0]
+    keyed = (separator, path_column, others, titles) == ("\t", 1, [0, 2], []) and all(c[-1].isdecimal() for c in body)
+    if keyed:
+        label_column = 2
     labels = [cells[label_column] for cells in body if label_column is not None and len(cells) > label_column]
     has_suffixes = any(IMAGE_NAME.search(cell) for cells in body for cell in cells)
     return Form(
@@ -145,6 +150,7 @@ def _form(separator: str, records: list[tuple[int, list[str]]], path_column: int
         has_titles=bool(titles),
         may_name_classes=not has_suffixes and len(set(labels)) == len(labels),
         guessed=guessed,
+        keyed=keyed,
     )
 
 

@@ -23,16 +23,22 @@ OURS = ".netbrew-images"
 
 
 def write_tocs(dataset: Dataset, folder: Path) -> None:
-    """Write training.txt, testing.txt and labels.txt."""
+    """Write training.txt, testing.txt and labels.txt. Images without a class are listed by their own paths."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "labels.txt").write_bytes("".join(f"{label}\n" for label in dataset.labels).encode())
     for toc, images_folder, split in _sides(dataset):
-        lines = zip(_file_names(split, dataset.labels), split.targets.tolist(), strict=True)
-        (folder / toc).write_bytes("".join(f"{images_folder}/{name} {target}\n" for name, target in lines).encode())
+        if dataset.target == "class":
+            listed = zip(_file_names(split, dataset.labels), split.targets.tolist(), strict=True)
+            lines = [f"{images_folder}/{name} {target}" for name, target in listed]
+        else:
+            lines = [" ".join(split.path(index).splitlines()) for index in range(len(split))]
+        (folder / toc).write_bytes("".join(f"{line}\n" for line in lines).encode())
 
 
 def write_images(dataset: Dataset, folder: Path) -> None:
     """Write training-data/ and test-data/. A file in which Caffe would see other pixels than we do becomes a PNG."""
+    if dataset.target != "class":
+        raise DataError("Caffe's image lists give each image one class, and these have none", dataset.sources[0].origin)
     if (dataset.images["encoding"] == Encoding.FLOAT_DATUM).any() or dataset.channels not in (1, 3):
         raise DataError("only 8-bit grey or colour samples can be written as image files", dataset.sources[0].origin)
     roots = [folder / images_folder for _, images_folder, _ in _sides(dataset)]

@@ -8,10 +8,14 @@ from typing import Any
 import numpy as np
 
 from netbrew.datasets.images import load_image
+from netbrew.datasets.rasters import load_raster
 from netbrew.errors import NetbrewError
 from netbrew.graph import Graph, Weights
 from netbrew.graph.passes import with_preprocessing
+from netbrew.graph.types import known
+from netbrew.models.pixel_answers import reconstruct, segment
 from netbrew.models.running import predictor
+from netbrew.models.tiling import Tiling
 from netbrew.schemas.models import ModelCard
 from netbrew.storage.user_files import read_user_file
 
@@ -23,11 +27,11 @@ _PIXELS_AT_ONCE, _LARGEST_BATCH = 2**19, 256
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A classifier. Of its members, `name`, `labels` and `predict` are public."""
+    """It gives classes, masks or images. Of its members, `name`, `labels` and `predict` are public."""
 
     card: ModelCard
     graph: Graph
-    """From the preprocessed image, in the source format's axis order, to probabilities."""
+    """From the preprocessed image, in the source format's axis order, to the answer."""
     weights: Weights
 
     @property
@@ -40,8 +44,14 @@ class Model:
         return list(self.card.labels)
 
     def predict(self, paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> list[dict[str, Any]]:
-        """For each image, in order: its `path`, its `label`, and `probabilities` in the order of `labels`."""
+        """For each image, in order: its `path`, its `label`, and `probabilities` in the order of `labels`.
+
+        A model of masks adds the array `mask` and each label's `shares` of it. Its `label` has the largest share, and
+        `probabilities` are means over the pixels. An autoencoder gives `path`, `mse` and the array `reconstruction`.
+        """
         remaining = (os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths))
+        if self.card.target != "class":
+            return [{"path": path} | self._predict_pixels(path) for path in remaining]
         predictions = []
         while batch := list(itertools.islice(remaining, self.batch_size)):
             pixels = [load_image(read_user_file(path), self.card.preprocessing.image, path) for path in batch]
@@ -50,6 +60,23 @@ class Model:
                     {"path": path, "label": self.card.labels[row.argmax()], "probabilities": row.tolist()}
                 )
         return predictions
+
+    def _predict_pixels(self, path: str) -> dict[str, Any]:
+        image = load_raster(read_user_file(path), self.card.preprocessing.image.channels, path)
+        if self.card.target == "image":
+            return reconstruct(self.tiling, image)
+        return segment(self.tiling, image, self.labels, self.mask_values)
+
+    @property
+    def mask_values(self) -> list[int]:
+        return list(self.card.mask_values or range(len(self.card.labels)))
+
+    @cached_property
+    def tiling(self) -> Tiling:
+        """How a model of masks or images covers a whole image."""
+        image, (output,) = self.card.preprocessing.image, self.from_pixels()[0].outputs.values()
+        given = known(output.shape[1]), known(output.shape[2])
+        return Tiling(self.probabilities, (image.height, image.width), given, self.batch_size)
 
     @property
     def mean_image(self) -> np.ndarray | None:
@@ -64,8 +91,8 @@ class Model:
     def from_pixels(self) -> tuple[Graph, Weights]:
         """The graph with its preprocessing in front, as predictions and exports run it."""
         graph, constants = with_preprocessing(self.graph, self.card.preprocessing, self.mean_image)
-        known = self.weights | constants
-        return graph, {parameter.name: known[parameter.name] for parameter in graph.parameters}
+        arrays = self.weights | constants
+        return graph, {parameter.name: arrays[parameter.name] for parameter in graph.parameters}
 
     def probabilities(self, pixels: np.ndarray) -> np.ndarray:
         """`pixels` is (N, H, W, C), RGB or grey, from 0 to 255."""

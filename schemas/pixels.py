@@ -1,0 +1,14 @@
+"""The stored scores of a model that gives masks or images."""
+
+from netbrew.schemas.base import Record
+
+
+class PixelEvaluation(Record):
+    """A model's answers on one set of images. Pixels without data count nowhere."""
+
+    labels: tuple[str, ...]
+    metrics: dict[str, float | None]
+    confusion: list[list[int]]
+    """Pixels by their true label and the one answered. Empty for a model that gives images."""
+    per_image: list[float | None]
+    """Each image's mean IoU over the classes in its mask or its answer, or the PSNR of its reconstruction."""

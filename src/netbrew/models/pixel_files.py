@@ -1,0 +1,87 @@
+"""The files that `predict` writes for a model that gives masks or images."""
+
+import io
+import itertools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+from netbrew.datasets.overlays import colours
+from netbrew.errors import InputError, Origin
+from netbrew.models.model import Model
+from netbrew.storage.blobs import write_atomically
+from netbrew.storage.user_files import check_output_folder
+
+DEFAULT_FOLDER = "predictions"
+_LONGEST_STEM = 200
+
+
+def predict_to_files(model: Model, paths: Sequence[str], folder: Path | None) -> list[dict[str, Any]]:
+    """As `Model.predict`, with a file's path in the place of each array. Without a folder, a new one is made."""
+    folder = folder or _unused_folder()
+    check_output_folder(folder)
+    key = "mask" if model.card.target == "mask" else "reconstruction"
+    inputs = {os.path.realpath(os.path.expanduser(path)).casefold() for path in paths}
+    predictions, taken = [], set[str]()
+    for path in paths:
+        (prediction,) = model.predict(path)
+        suffix, content = _mask_file(prediction[key], model) if key == "mask" else _image_file(prediction[key])
+        stem = os.fsdecode(os.fsencode(Path(path).stem)[:_LONGEST_STEM])
+        candidates = (folder / f"{stem}_predicted{f'~{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
+        file = next(each for each in candidates if (real := _real(each)) not in taken and real not in inputs)
+        if file.is_dir():
+            raise InputError("a folder is in the way of this file", Origin(str(file)))
+        taken.add(_real(file))
+        write_atomically(file, content)
+        predictions.append(prediction | {key: str(file)})
+    return predictions
+
+
+def _real(path: Path) -> str:
+    return os.path.realpath(path).casefold()
+
+
+def _unused_folder() -> Path:
+    names = (f"{DEFAULT_FOLDER}-{number}" if number > 1 else DEFAULT_FOLDER for number in itertools.count(1))
+    return Path(next(name for name in names if not os.path.lexists(name)))
+
+
+def _mask_file(mask: np.ndarray, model: Model) -> tuple[str, bytes]:
+    """Small values would all look black, so they get a palette."""
+    if mask.dtype.itemsize > 2:
+        return ".tif", _tiff(mask)
+    image, values = Image.fromarray(mask), model.mask_values
+    if max(values) < 255:
+        palette = np.zeros((256, 3), np.uint8)
+        palette[values] = colours(len(values))
+        image.putpalette(palette.tobytes())
+    return ".png", _png(image)
+
+
+def _image_file(image: np.ndarray) -> tuple[str, bytes]:
+    if image.dtype == np.uint8 and image.shape[2] in (1, 3):
+        return ".png", _png(Image.fromarray(image if image.shape[2] == 3 else image[..., 0]))
+    return ".tif", _tiff(image)
+
+
+def _png(image: Image.Image) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "PNG")
+    return file.getvalue()
+
+
+def _tiff(values: np.ndarray) -> bytes:
+    file, has_bands = io.BytesIO(), values.ndim == 3 and values.shape[2] > 1
+    tifffile.imwrite(
+        file,
+        values if has_bands else values.reshape(values.shape[:2]),
+        photometric="minisblack",
+        planarconfig="contig" if has_bands else None,
+        compression="zlib",
+    )
+    return file.getvalue()
