@@ -18,6 +18,7 @@ from netbrew.storage.faults import is_transient
 from netbrew.storage.workspace import Workspace
 from netbrew.tasks.seam import is_tracked
 from netbrew.tasks.server import connect
+from netbrew.tuning.driving import advance_pooled
 
 logger = logging.getLogger("netbrew")
 
@@ -27,7 +28,7 @@ def dispatching(workspace: Workspace) -> Iterator[None]:
     stop = threading.Event()
     loops: list[_Loop] = [_TakingIn("taking in uploads", workspace, stop)]
     if is_tracked():
-        loops.append(_Dispatching("dispatching to Prefect", workspace, stop))
+        loops += [_Dispatching("dispatching to Prefect", workspace, stop), _Tuning("moving sweeps on", workspace, stop)]
     else:
         logger.warning("PREFECT_API_URL is not set, so uploads are queued and none is trained")
     for loop in loops:
@@ -81,6 +82,11 @@ class _TakingIn(_Loop):
             intake.sweep()
             # An inbox of very many files is listed less often, so that sweeps take a tenth of the time at most.
             self._swept_at = time.monotonic() + min(9 * (time.monotonic() - began), 30)
+
+
+class _Tuning(_Loop):
+    def run(self) -> None:
+        self._repeat(lambda: advance_pooled(self._workspace))
 
 
 class _Dispatching(_Loop):

@@ -6,7 +6,21 @@ import traceback
 
 import click
 
-from netbrew.cli import datasets, exports, importing, models, projects, runs, service, specs, train, uploads, versions
+from netbrew.cli import (
+    comparing,  # noqa: F401 (it adds commands to `runs`)
+    datasets,
+    exports,
+    importing,
+    models,
+    projects,
+    runs,
+    service,
+    specs,
+    sweeps,
+    train,
+    uploads,
+    versions,
+)
 from netbrew.cli.output import printable
 from netbrew.errors import InputError, NetbrewError, describe_error
 
@@ -28,6 +42,7 @@ for command in (
     exports.export,
     exports.convert,
     runs.runs,
+    sweeps.sweeps,
     versions.models,
     projects.projects,
     uploads.uploads,

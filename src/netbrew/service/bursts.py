@@ -10,6 +10,7 @@ from datetime import timedelta
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from netbrew.datasets import Dataset
 from netbrew.errors import InputError, storable
 from netbrew.schemas.runs import Job, Status
 from netbrew.schemas.tables import ProjectRow, RunRow, UploadRow, now
@@ -17,7 +18,7 @@ from netbrew.service.transfer import blob_url
 from netbrew.storage.projects import Addition, DatasetVersion
 from netbrew.storage.runs import add_run, new_run_id
 from netbrew.storage.workspace import Workspace
-from netbrew.training.indexing import index_all, ingest_for, upload_name
+from netbrew.training.indexing import index_all, ingest_for, upload_name, version_of
 
 _IS_OPEN = RunRow.due_at.is_not(None) & (RunRow.status == Status.PENDING)
 
@@ -86,6 +87,8 @@ def ingest_run(workspace: Workspace, run_id: str) -> list[Addition]:
 
 
 def index_run(workspace: Workspace, run_id: str, additions: Sequence[Addition]) -> DatasetVersion:
+    if pinned := workspace.runs.job(run_id).dataset:
+        return version_of(Dataset.open(workspace.store, pinned), None)
     withdrawn = {(each.name, each.etag) for each in uploads_of(workspace, run_id) if each.withdrawn_at}
     wanted = [each for each in additions if (each.name, each.etag) not in withdrawn]
     if withdrawn and not wanted:

@@ -18,6 +18,7 @@ from netbrew.errors import NetbrewError
 from netbrew.schemas.dataset import DatasetManifest
 from netbrew.schemas.models import ModelCard
 from netbrew.schemas.runs import Job, Plan, Setup, Status
+from netbrew.schemas.sweeps import SweepRow
 from netbrew.schemas.tables import DatasetRow, ModelRow, ProjectRow, RunRow, UploadRow
 from netbrew.schemas.web_tables import ElasticRow
 from netbrew.service.transfer import blob_url
@@ -117,7 +118,7 @@ def _named_by_rows(workspace: Workspace) -> Iterator[str]:
         projects, runs = session.scalars(select(ProjectRow)).all(), session.scalars(select(RunRow)).all()
         models, datasets = session.scalars(select(ModelRow)).all(), list(session.scalars(select(DatasetRow.id)))
         copies = session.scalars(select(UploadRow.copy).join(RunRow).where(RunRow.plan_key.is_(None))).all()
-        records = session.scalars(select(ElasticRow.record)).all()
+        records = [*session.scalars(select(ElasticRow.record)), *session.scalars(select(SweepRow.record))]
     yield from _strings([*copies, *records])
     for setup in (setup for project in projects for setup in (project.setup, project.setup_beneath) if setup):
         yield from _strings(read_record(Setup, setup).model_dump())

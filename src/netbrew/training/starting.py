@@ -1,6 +1,7 @@
 """What a run starts from, where that is not fresh weights: a caffemodel, a model, a solverstate or another run."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from netbrew.datasets import Dataset
@@ -78,9 +79,29 @@ class Given:
             state_outputs(spec, [name for graph in graphs for name in self._grown_layers(graph)], classes)
         return wider
 
+    def built_with_room(self, build: Callable[[DataFacts], Trainable], data: DataFacts) -> Trainable:
+        """The same for a front end. One that refuses so many classes is asked for as many as it takes."""
+
+        def for_first(count: int) -> Trainable | None:
+            try:
+                return build(replace(data, labels=data.labels[:count], mask_values=data.mask_values[:count]))
+            except SpecError:
+                return None
+
+        classes = len(data.labels)
+        try:
+            return self.with_room(build(data), classes)
+        except SpecError:
+            most = 1 + bisect_left(range(2, classes), True, key=lambda count: not for_first(count))
+            narrow = for_first(most) if most > 1 else None
+            wide = narrow and self.with_room(narrow, classes)
+            if not wide or not self._grown:
+                raise
+            return wide
+
     def with_room(self, net: Trainable, classes: int) -> Trainable:
-        """The same for what a front end has built, which may bring weights of its own."""
-        if net.target == "image" or not (self.source or net.weights):
+        """A front end may bring weights of its own for the last layer."""
+        if net.target == "image" or not (self.source or class_rows(net.train).keys() & net.weights.keys()):
             return net
         (train, test), self._grown = widened([net.train, net.test], classes)
         notes = net.notes if self.source else (*net.notes, *self._notes_on_growth(train, classes))

@@ -1,0 +1,61 @@
+"""Weekly uploads, and runs that go as far as their plan, which needs no TensorFlow."""
+
+from netbrew.datasets import Dataset
+from netbrew.graph.initializers import initial_weights
+from netbrew.graph.passes import classifier
+from netbrew.graph.serial import load_graph
+from netbrew.models.loading import load_card
+from netbrew.models.storing import store_model
+from netbrew.schemas.models import Lineage
+from netbrew.schemas.requests import TrainRequest
+from netbrew.schemas.runs import Plan
+from netbrew.storage.runs import new_run_id
+from netbrew.storage.workspace import Workspace
+from netbrew.tasks.preparation import enrol, index, ingest, prepare
+from netbrew.training import finishing, jobs
+from netbrew.training.checkpoints import Checkpoint
+from netbrew.training.options import train_options
+
+CLASSES = ("cross", "ring", "square")
+
+
+def shifted(members, classes):
+    """Each image under the class after its own."""
+    following = dict(zip(classes, [*classes[1:], classes[0]], strict=True))
+    return {f"{following[name.split('/')[0]]}/{name.replace('/', '-')}": data for name, data in members.items()}
+
+
+def prepared(run):
+    dataset = index(run, ingest(run))
+    key = prepare(run, dataset)
+    assert enrol(run, key, dataset)
+    return Workspace().load(Plan, key)
+
+
+def planned(data, project="p", test="", **options):
+    """A run's id and its plan."""
+    request = TrainRequest(data=str(data), test=str(test), project=project, options=train_options(**options))
+    jobs.submit(Workspace(), request, run := new_run_id(), trusted=True)
+    return run, prepared(run)
+
+
+def untrained(run, plan):
+    """The key of the card of the model that the run starts with."""
+    workspace = Workspace()
+    graph = load_graph(workspace.store.get(plan.test.graph))
+    start = Checkpoint.load(workspace.store.get(plan.start)).weights if plan.start else {}
+    weights = initial_weights(graph, plan.recipe.random_seed) | start
+    labels = Dataset.open(workspace.store, plan.dataset).labels
+    facts = {"sources": plan.sources, "started_from": plan.started_from, "preset": plan.preset}
+    lineage = Lineage(run=run, dataset=plan.dataset, iterations=0, versions={}, **facts)
+    steps = plan.test.feed.preprocessing
+    return store_model(workspace, classifier(graph, len(labels)), weights, labels, steps, None, lineage)
+
+
+def finished(run, plan):
+    """Put that model through the gate. Returns the outcome and the model."""
+    workspace, card = Workspace(), untrained(run, plan)
+    lease = workspace.runs.begin_attempt(run)
+    evaluation = finishing.evaluate(workspace, lease, card)
+    outcome = finishing.promote(workspace, lease, card, evaluation, {finishing.EVALUATION_FILE: evaluation})
+    return outcome, load_card(workspace, card)
