@@ -129,7 +129,7 @@ def load(
     if classes is not None:
         (classes,) = _sizes("classes", [classes])
     weights = None if weights is None else os.fspath(weights)
-    net = load_net(os.fspath(path), weights, phase=phase, shapes=shapes, classes=classes, seed=seed)
+    net = load_net(os.fspath(path), weights, phase=phase, shapes=shapes, classes=classes, seed=seed, to_run=True)
     for warning in net.warnings:
         warnings.warn(warning, stacklevel=2)
     return Network(net.graph, net.weights)

@@ -17,6 +17,8 @@ from tests.support.golden import random_weights
 from tests.support.real_caffe import in_keras, in_netbrew, in_onnx_runtime
 from tests.support.recurrence import recur
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*destroy the mask")
+
 ORIGIN = Origin("net.spec", 7, "loop")
 X = np.random.default_rng(1).normal(0, 2, (2, 5, 3)).astype(np.float32)
 

@@ -1,4 +1,4 @@
-"""The files in `stored/` were written by the first release. They must never be rewritten."""
+"""The files in `stored/` were written by releases. They must never be rewritten."""
 
 import json
 from math import inf
@@ -17,12 +17,32 @@ GRAPH = (STORED / "graph-1.json").read_bytes()
 WEIGHTS = (STORED / "weights-1.safetensors").read_bytes()
 
 
-def test_a_version_1_graph_loads_whole():
+def assert_holds(now, then):
+    """An operator may have gained a setting since."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_holds(now[key], value)
+    elif isinstance(then, list):
+        for pair in zip(now, then, strict=True):
+            assert_holds(*pair)
+    else:
+        assert now == then
+
+
+def test_a_version_1_graph_has_its_types_inferred_again():
     graph = load_graph(GRAPH)
 
-    assert json.loads(dump_graph(graph)) == json.loads(GRAPH)
-    assert {node.op.name for node in graph.nodes} == ops.OPS.keys(), "add a stored graph that has the new operator"
     assert str(graph.tensors["pooled"].type) == "Nx4x2x2"
+
+
+def test_every_operator_is_in_a_stored_graph_that_loads_whole():
+    stored = set()
+    for path in STORED.glob("graph-*.json"):
+        graph = load_graph(path.read_bytes())
+        assert_holds(json.loads(dump_graph(graph)), json.loads(path.read_bytes()))
+        stored.update(node.op.name for node in graph.nodes)
+
+    assert stored == ops.OPS.keys(), "add a stored graph that has the new operator"
 
 
 def test_version_1_weights_load_and_are_written_alike_in_any_order():
@@ -48,7 +68,7 @@ def test_infinity_is_stored_as_plain_json():
     ("load", "data", "message"),
     [
         (load_graph, GRAPH.replace(b'"version":1', b'"version":2'), "format version 2.*upgrade"),
-        (load_graph, GRAPH.replace(b'"op":"relu"', b'"op":"scan"'), "operator scan.*upgrade"),
+        (load_graph, GRAPH.replace(b'"op":"relu"', b'"op":"fft"'), "operator fft.*upgrade"),
         (load_graph, GRAPH.replace(b'"slope":', b'"ceiling":6,"slope":'), "a newer netbrew"),
         (load_graph, GRAPH[:-9], "damaged"),
         (load_graph, b"[]", "damaged"),

@@ -24,21 +24,19 @@ def _as_text(result: Result) -> str:
 @click.command("import")
 @click.argument("spec")
 @click.option("--project", metavar="NAME", required=True, help="The project that gets the model.")
-@click.option("--weights", metavar="FILE", help="The caffemodel.")
+@click.option("--weights", metavar="FILE", help="A caffemodel, an .h5, an .npz or a .safetensors file.")
 @click.option("--labels", metavar="FILE", help="A label a line, in the order of the outputs.")
 @click.option("--mean", metavar="FILE|A,B,C", help="A .binaryproto, a .npy, or values in the net's channel order.")
 @click.option("--scale", type=float, help="The net is fed (pixel - mean) x scale, with pixels from 0 to 255.")
 @click.option(
     "--channels",
     type=click.Choice(["rgb", "bgr"], case_sensitive=False),
-    default="bgr",
-    show_default=True,
-    help="The net's channel order.",
+    help="The net's channel order. By default, bgr for Caffe and CNTK, and else rgb.",
 )
 @input_option
 @reports(_as_text)
 def import_command(spec: str, project: str, **options: Any) -> Result:
-    """Take in a trained Caffe model. SPEC is its deploy net, or a DIGITS model archive."""
+    """Take in a trained model. SPEC is its net in any format, or a DIGITS model archive."""
     from netbrew.models.importing import ImportOptions, import_model
     from netbrew.storage.workspace import Workspace
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from netbrew.backends.keras import Program, Variables
 from netbrew.errors import NetbrewError
-from netbrew.graph import Array, Graph, Op, Symbol, Value, Weights, ops
-from netbrew.graph.types import known, show
+from netbrew.graph import Array, Graph, Op, Size, Symbol, Value, Weights, ops
+from netbrew.graph.ops.recurrent import Scan
+from netbrew.graph.types import show
 from netbrew.models.model import Model
 
 TOLERANCE = 1e-4
@@ -21,7 +22,8 @@ TOLERANCE = 1e-4
 _FLOOR = 1e-6  # Runtimes approximate exp and its kin, whose smallest results then have few right digits.
 _NUDGE, _NUDGE_ALLOWANCE = 1e-5, 4
 _TOO_LARGE = 1e18  # Its square overflows.
-_BATCH = 2
+_CHOSEN = {"batch": 2, "time": 12}
+_UNDER_WINDOWS = 96  # For a size that is open: enough for the usual nets, and it can be halved five times.
 _WHOLE_NUMBERS: dict[type[Op], slice] = {
     ops.Compress: slice(1, 2),
     ops.Equal: slice(0, 2),
@@ -72,8 +74,9 @@ class Reference:
         """For normal noise, with 1 and 0 as labels. Where that is out of the net's domain, for positive noise."""
         random, labels, inputs = np.random.default_rng(0), _labels(graph), {}
         has_one_row = any(isinstance(node.op, ops.Take) and node.inputs[0].shape[0] == 1 for node in graph.nodes)
+        has_windows = any(isinstance(node.op, ops.Windowed | ops.KerasLayer) for node in graph.nodes)
         for name, value in graph.inputs.items():
-            shape = [size.times * _BATCH if isinstance(size, Symbol) else known(size) for size in value.shape]
+            shape = [_chosen(size, has_windows) for size in value.shape]
             values = (
                 np.resize([0] if has_one_row else [1, 0], shape) if value in labels else random.standard_normal(shape)
             )
@@ -134,6 +137,12 @@ class Reference:
         return NetbrewError(f"nothing was written, as the export failed its check: in {runtime}, {tensor} {what}")
 
 
+def _chosen(size: Size, has_windows: bool) -> int:
+    if size is None:
+        return _UNDER_WINDOWS if has_windows else _CHOSEN["time"]
+    return size.times * _CHOSEN[size.name] if isinstance(size, Symbol) else size
+
+
 def _largest(x: Array) -> float:
     return float(np.abs(x).max(initial=0))
 
@@ -143,6 +152,9 @@ def _labels(graph: Graph) -> set[Value]:
     labels: set[Value] = set()
     for node in reversed(graph.nodes):
         labels.update(node.inputs[_WHOLE_NUMBERS.get(type(node.op), slice(0))])
+        if isinstance(node.op, Scan) and (inner := _labels(node.op.body)):
+            pairs = zip(node.inputs, node.op.body.inputs.values(), strict=True)
+            labels.update(value for value, inside in pairs if inside in inner)
         if labels.intersection(node.outputs) and not isinstance(node.op, ops.TopK | ops.Step | ops.ArgMaxPool):
             labels.update(node.inputs)
     return labels

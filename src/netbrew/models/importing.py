@@ -1,12 +1,12 @@
-"""An inherited Caffe model as a version of a project. Its label order stands, and images are read by Caffe's rules."""
+"""An inherited model as a version of a project. Its label order stands."""
 
 import io
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -19,17 +19,22 @@ from netbrew.formats.caffe.mean import read_mean
 from netbrew.formats.caffe.net import DATA_LAYERS, read_net, select_layers, state_of
 from netbrew.formats.caffe.solver import as_written
 from netbrew.formats.caffe.weights import match_weights, read_caffemodel
+from netbrew.formats.detect import front_end
 from netbrew.graph import Graph
-from netbrew.graph.passes import class_count, classifier, with_preprocessing
+from netbrew.graph.passes import answer, class_count, classifier, with_preprocessing
+from netbrew.models.image_nets import ImageNet, image_net
 from netbrew.models.inherited import File, Inherited, find_inherited
 from netbrew.models.loading import read_folder
 from netbrew.models.storing import CARD_FILE, library_versions, store_model
+from netbrew.schemas.dataset import Target
 from netbrew.schemas.models import Lineage, ModelCard, Verdict
 from netbrew.schemas.preprocessing import ImageFormat, Preprocessing
 from netbrew.schemas.runs import StoredFile
 from netbrew.storage.projects import check_project_name
 from netbrew.storage.user_files import find_beside
 from netbrew.storage.workspace import Workspace
+
+_Mean: TypeAlias = np.ndarray | tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -40,13 +45,13 @@ class ImportOptions:
     labels: str | None = None
     mean: str | None = None
     scale: float | None = None
-    channels: Literal["rgb", "bgr"] = "bgr"
+    channels: Literal["rgb", "bgr"] | None = None
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
 
 @dataclass
 class _Transform:
-    mean: np.ndarray | tuple[float, ...] = ()
+    mean: _Mean = ()
     scale: float = 1
     size: tuple[int, int] | None = None
 
@@ -62,50 +67,69 @@ def import_model(workspace: Workspace, spec: str, project: str, options: ImportO
         lineage = Lineage(started_from=model.name, versions=library_versions())
         card = store_model(workspace, model.graph, model.weights, model.labels, model.card.preprocessing, None, lineage)
         return _publish(workspace, project, card) | {"unused": [], "warnings": []}
-    return _import_caffe(workspace, spec, project, options)
-
-
-def _import_caffe(workspace: Workspace, spec: str, project: str, options: ImportOptions) -> dict[str, Any]:
     files = find_inherited(spec, [kind for kind in ("weights", "labels", "mean") if getattr(options, kind)])
     files.weights = File.read(options.weights) if options.weights else files.weights
     files.labels = File.read(options.labels) if options.labels else files.labels
-    if not files.weights:
-        raise InputError("there are no weights; give the caffemodel as --weights", Origin(spec))
-    transform = _transform(files, options)
-
     named = read_labels(files.labels.data, files.labels.name) if files.labels else None
-    shapes = options.shapes
-    if not shapes and isinstance(transform.mean, np.ndarray) and files.training_net is files.net:
-        shapes = _shape_by_mean(files.net, transform.mean)
+    is_caffe = files.net.name != spec or not front_end(files.net.data)
+    transform = _transform(files, options) if is_caffe else _with_options(_Transform(), files, options, False)
     classes = len(named) if named else None
-    layers = read_caffemodel(files.weights.data, files.weights.name)
-    reading = read_caffe(files.net.data, files.net.name, phase="test", shapes=shapes, classes=classes, weights=layers)
-    outputs = class_count(reading.graph)
-    if outputs < 2:
-        raise SpecError(
-            "the net gives one number for an image, which names no class; `netbrew convert` takes it", Origin(spec)
-        )
-    labels = named or tuple(map(str, range(outputs)))
-    graph = classifier(reading.graph, len(labels))
-    warnings = [*files.warnings, *reading.warnings]
-    if outputs > len(labels):
-        warnings.append(f"the net has {outputs} outputs for {len(labels)} labels, which name the first of them")
+    if is_caffe:
+        net = _caffe_net(spec, files, options.shapes, transform.mean, classes)
+    else:
+        net = image_net(spec, options.weights, options.shapes, classes)
+        if options.scale is None and not options.mean:
+            net.warnings.append(
+                "the net is fed pixels from 0 to 255; if it was trained on others, give --scale or --mean"
+            )
+    graph, labels, target = _answering(net, named, Origin(spec))
 
-    match = match_weights(graph, layers, files.weights.name)
-    if match.fresh:
-        cause = f"there are no weights for {', '.join(match.fresh)}; was this caffemodel saved from another net?"
-        raise SpecError(cause, Origin(files.weights.name))
-    if not all(np.isfinite(array).all() for array in match.weights.values()):
-        raise SpecError("some weights are not finite numbers; its training had diverged", Origin(files.weights.name))
+    weights_file = Origin((files.weights or files.net).name)
+    if fresh := [parameter for parameter in graph.parameters if parameter.name not in net.weights]:
+        layers = dict.fromkeys(parameter.origin.name or parameter.name for parameter in fresh)
+        raise SpecError(
+            f"there are no weights for {', '.join(layers)}; were they saved from another net?", weights_file
+        )
+    weights = {parameter.name: net.weights[parameter.name] for parameter in graph.parameters}
+    if not all(np.isfinite(array).all() for array in weights.values()):
+        raise SpecError("some weights are not finite numbers; its training had diverged", weights_file)
+    if isinstance(transform.mean, np.ndarray) and not is_caffe and len(transform.mean) > transform.mean.shape[2]:
+        transform.mean = transform.mean.transpose(2, 0, 1)
     mean_image = transform.mean if isinstance(transform.mean, np.ndarray) else None
-    preprocessing = _preprocessing(graph, transform, options, Origin(files.net.name))
+    preprocessing = _preprocessing(graph, net, transform, options, Origin(files.net.name))
     with_preprocessing(graph, preprocessing, mean_image)
 
     given = filter(None, (files.net, files.weights, files.labels, files.mean, files.training_net))
     sources = {StoredFile(name=file.name, key=workspace.store.add("specs", file.data)): None for file in given}
     lineage = Lineage(sources=tuple(sources), versions=library_versions())
-    card = store_model(workspace, graph, match.weights, labels, preprocessing, mean_image, lineage)
-    return _publish(workspace, project, card) | {"unused": list(match.unused), "warnings": warnings}
+    card = store_model(workspace, graph, weights, labels, preprocessing, mean_image, lineage, target=target)
+    return _publish(workspace, project, card) | {"unused": net.unused, "warnings": [*files.warnings, *net.warnings]}
+
+
+def _caffe_net(
+    spec: str, files: Inherited, shapes: Mapping[str, tuple[int, ...]], mean: _Mean, classes: int | None
+) -> ImageNet:
+    if not files.weights:
+        raise InputError("there are no weights; give the caffemodel as --weights", Origin(spec))
+    if not shapes and isinstance(mean, np.ndarray) and files.training_net is files.net:
+        shapes = _shape_by_mean(files.net, mean)
+    layers = read_caffemodel(files.weights.data, files.weights.name)
+    reading = read_caffe(files.net.data, files.net.name, phase="test", shapes=shapes, classes=classes, weights=layers)
+    # Layers that do not lead to the answer need no weights, and may have others.
+    match = match_weights(classifier(reading.graph, class_count(reading.graph)), layers, files.weights.name)
+    return ImageNet("caffe", reading.graph, match.weights, "channels_first", list(reading.warnings), list(match.unused))
+
+
+def _answering(net: ImageNet, named: Sequence[str] | None, spec: Origin) -> tuple[Graph, Sequence[str], Target]:
+    pixel_classes = net.pixel_classes(has_labels=bool(named))
+    outputs = pixel_classes or class_count(net.graph)
+    if outputs < 2:
+        raise SpecError("the net gives one number for an image, which names no class; `netbrew convert` takes it", spec)
+    labels = named or tuple(map(str, range(outputs)))
+    if outputs > len(labels):
+        net.warnings.append(f"the net has {outputs} outputs for {len(labels)} labels, which name the first of them")
+    target: Target = "mask" if pixel_classes else "class"
+    return answer(net.graph, target, len(labels), net.layout), labels, target
 
 
 def _publish(workspace: Workspace, project: str, key: str) -> dict[str, Any]:
@@ -140,7 +164,10 @@ def _transform(files: Inherited, options: ImportOptions) -> _Transform:
                 cause = f"the net was trained with the mean in {stated.transform.mean_file}; give it as --mean"
                 raise SpecError(cause, spec.origins[feeding[0]])
             files.mean = File.read(found)
+    return _with_options(transform, files, options, wants_mean_file)
 
+
+def _with_options(transform: _Transform, files: Inherited, options: ImportOptions, wants_mean_file: bool) -> _Transform:
     if options.mean and (values := _numbers(options.mean)):
         transform.mean, files.mean = values, None
     elif options.mean or (files.mean and wants_mean_file):
@@ -163,7 +190,7 @@ def _numbers(text: str) -> tuple[float, ...]:
     )
 
 
-def _mean_in(file: File) -> np.ndarray | tuple[float, ...]:
+def _mean_in(file: File) -> _Mean:
     if not file.data.startswith(np.lib.format.MAGIC_PREFIX):
         mean = read_mean(file.data, file.name)
     else:
@@ -185,11 +212,13 @@ def _shape_by_mean(net: File, mean: np.ndarray) -> dict[str, tuple[int, ...]]:
     return {FIRST_INPUT: (len(mean), *((max(crops),) * 2 if any(crops) else mean.shape[1:]))}
 
 
-def _preprocessing(graph: Graph, transform: _Transform, options: ImportOptions, net: Origin) -> Preprocessing:
+def _preprocessing(
+    graph: Graph, source: ImageNet, transform: _Transform, options: ImportOptions, net: Origin
+) -> Preprocessing:
     sizes = [size for size in next(iter(graph.inputs.values())).shape[1:] if isinstance(size, int)]
     if len(sizes) != 3:
         raise SpecError("the net does not say its images' channels, height and width; give --input CxHxW", net)
-    (channels, *fed), mean = sizes, transform.mean
+    (channels, *fed), mean = sizes if source.layout == "channels_first" else [sizes[2], *sizes[:2]], transform.mean
     height, width = mean.shape[1:] if isinstance(mean, np.ndarray) else transform.size or fed
     if len(mean) not in ((channels,) if isinstance(mean, np.ndarray) else (0, 1, channels)):
         raise SpecError(f"the net takes {channels} channels, and the mean has {len(mean)}", net)
@@ -198,10 +227,13 @@ def _preprocessing(graph: Graph, transform: _Transform, options: ImportOptions, 
         raise SpecError(f"{cause}; give the mean as one value for each channel", net)
     values = () if isinstance(mean, np.ndarray) else mean
     return Preprocessing(
-        image=ImageFormat(height=height, width=width, channels=channels, decoding="caffe"),
+        image=ImageFormat(
+            height=height, width=width, channels=channels, decoding="caffe" if source.format == "caffe" else "standard"
+        ),
         crop=None if [height, width] == fed else (fed[0], fed[1]),
-        channel_order=options.channels,
+        channel_order=options.channels or ("bgr" if source.format in ("caffe", "cntk") else "rgb"),
         mean=values * channels if len(values) == 1 else values,
         mean_image=isinstance(mean, np.ndarray),
         scale=transform.scale,
+        layout=source.layout,
     )

@@ -14,6 +14,7 @@ from netbrew.datasets.archives import read_archive
 from netbrew.datasets.members import Gate
 from netbrew.datasets.settings import ingest_settings
 from netbrew.errors import InputError, Origin
+from netbrew.formats.hdf5.signs import is_keras_archive
 from netbrew.storage.user_files import MAX_BYTES, read_user_file
 
 _ENDINGS = {
@@ -54,7 +55,8 @@ def find_inherited(spec: str, given: Collection[str] = ()) -> Inherited:
         paths = (path for path in Path(spec).iterdir() if path.is_file() and not path.name.startswith("."))
         return _choose(spec, [File.read(str(path)) for path in paths if _is_sought(path.name, given)])
     file = File.read(spec)
-    if file.data.startswith(_PACKED) or file.data[257:262] == tarfile.POSIX_MAGIC[:5]:
+    is_packed = file.data.startswith(_PACKED) or file.data[257:262] == tarfile.POSIX_MAGIC[:5]
+    if is_packed and not is_keras_archive(file.data):
         return _choose(spec, _unpack(file, given))
     return Inherited(file)
 

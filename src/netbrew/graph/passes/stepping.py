@@ -13,6 +13,8 @@ from netbrew.graph.types import TensorType
 
 STEP, IS_FIRST, RESULT = "step", "is_first", "result"
 
+_FOLD = ops.Reshape(0, 2, (-1,))
+
 
 @dataclass(frozen=True)
 class OneStep:
@@ -48,10 +50,13 @@ class _Stepping:
         self._copies: dict[Value, Value] = {p: builder.parameter(p) for p in graph.parameters}
         self._sequences: set[Value] = set()
         self._last_states: set[Value] = set()  # and all that is made of them
+        self._folded: set[Value] = set()  # sequences whose steps are rows of the batch
         self._put_step(sequence, step, Origin())
 
     def copy(self, node: Node) -> None:
-        if isinstance(node.op, Recurrent):
+        if self._folded.intersection(node.inputs) or (node.op == _FOLD and node.inputs[0] in self._sequences):
+            self._copy_folded(node)
+        elif isinstance(node.op, Recurrent):
             self._copy_as_scan(node.op, node)
         elif isinstance(node.op, Scan):
             self._copy_scan(node.op, node)
@@ -62,12 +67,23 @@ class _Stepping:
                 self._sequences.update(node.outputs)
             elif self._last_states.intersection(node.inputs):
                 self._last_states.update(node.outputs)
-            copy = self.builder.add_node(node.op, *(self._copies[value] for value in node.inputs), origin=node.origin)
-            self._copies.update(zip(node.outputs, copy.outputs, strict=True))
+            self._copy_plainly(node)
 
     def without_time(self, value: Value, origin: Origin) -> Value:
         copy = self._copies[value]
         return self.builder.add(ops.Reshape(1, 2, ()), copy, origin=origin) if value in self._sequences else copy
+
+    def _copy_plainly(self, node: Node) -> None:
+        copy = self.builder.add_node(node.op, *(self._copies[value] for value in node.inputs), origin=node.origin)
+        self._copies.update(zip(node.outputs, copy.outputs, strict=True))
+
+    def _copy_folded(self, node: Node) -> None:
+        match node.op:
+            case ops.Reshape(0, 1, (-1, _)):
+                self._put_step(node.outputs[0], self._copies[node.inputs[0]], node.origin)
+            case _:
+                self._copy_plainly(node)
+                self._folded.update(node.outputs)
 
     def _put_step(self, sequence: Value, step: Value, origin: Origin) -> None:
         self._copies[sequence] = self.builder.add(ops.Reshape(1, 1, (1,)), step, origin=origin)

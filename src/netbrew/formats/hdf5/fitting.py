@@ -1,0 +1,78 @@
+"""Fit an old model to a dataset, starting from its weights."""
+
+from dataclasses import replace
+
+from netbrew.formats.contract import DataFacts, Trainable
+from netbrew.formats.hdf5.config import Part
+from netbrew.formats.hdf5.lowering import input_shapes
+from netbrew.formats.hdf5.opening import Opened
+from netbrew.formats.keras.fitting import Design, trainable
+from netbrew.graph import Graph, ops
+from netbrew.graph.passes import prune
+from netbrew.schemas.recipe import Recipe
+
+_WIDTHS = {"Dense": "units", "Conv2D": "filters", "Conv2DTranspose": "filters"}
+_SCALES_ITSELF = ("Normalization", "Rescaling")
+
+
+def fit(opened: Opened, data: DataFacts, recipe: Recipe) -> Trainable:
+    ((name, shape),) = (shapes := input_shapes(opened.model, {})).items()
+    graph, _ = opened.lower(shapes)
+    weights, notes = opened.weights(graph), []
+    if len(graph.outputs) > 1:
+        notes.append(f"of the outputs {', '.join(graph.outputs)}, the first is trained")
+        opened = replace(opened, model=replace(opened.model, outputs=opened.model.outputs[:1]))
+        graph, _ = opened.lower(shapes)
+    if data.target != "image" and (head := _unfit_head(opened.model, graph, len(data.labels))):
+        notes.append(f"{head} starts afresh, with an output for each of the {len(data.labels)} classes")
+        weights = {key: array for key, array in weights.items() if key not in {p.name for p in graph.layers[head]}}
+        opened = replace(opened, model=_resized(opened.model, head, len(data.labels)))
+
+    scales_itself = any(part.kind in _SCALES_ITSELF for part in opened.model.walk())
+    if weights and recipe.scale is None and not scales_itself:
+        notes.append("pixels are scaled from 0 to 1; if the net was trained on others, set scale and mean_value")
+    windows = (node.op.layout for node in graph.nodes if isinstance(node.op, ops.Windowed))
+    design = Design(
+        lambda net, x: opened.outputs(net, {name: x}).popitem()[1],
+        name,
+        tuple(size if isinstance(size, int) else None for size in shape),
+        opened.model.origin,
+        opened.new_net,
+        next(windows, "channels_last"),
+        1 if scales_itself else 1 / 255,
+    )
+    fitted = trainable(design, data, recipe)
+    kept = {p.name: weights[p.name] for p in fitted.train.parameters if p.name in weights}
+    warnings = (*opened.warnings, *fitted.warnings)
+    return replace(fitted, weights=kept, notes=(*notes, *fitted.notes), warnings=warnings)
+
+
+def _unfit_head(model: Part, graph: Graph, classes: int) -> str | None:
+    """The last layer with weights, if it was trained for another number of classes."""
+    last = [parameter.origin.name for parameter in prune(graph, graph.outputs).parameters if not parameter.is_state]
+    head = _find(model, last[-1] or "") if last else None
+    if head is None or head.kind not in _WIDTHS:
+        return None
+    width = head.arguments[_WIDTHS[head.kind]]
+    return None if width == classes or (width, classes) == (1, 2) else last[-1]
+
+
+def _find(model: Part, path: str) -> Part | None:
+    for part in model.parts:
+        if path == part.name:
+            return part
+        if path.startswith(f"{part.name}/"):
+            return _find(part, path.removeprefix(f"{part.name}/"))
+    return None
+
+
+def _resized(model: Part, path: str, classes: int) -> Part:
+    def changed(part: Part) -> Part:
+        if path != part.name:
+            is_inside = path.startswith(f"{part.name}/")
+            return _resized(part, path.removeprefix(f"{part.name}/"), classes) if is_inside else part
+        was_binary = part.arguments.get("activation") == "sigmoid"
+        arguments = part.arguments | {_WIDTHS[part.kind]: classes} | ({"activation": "softmax"} if was_binary else {})
+        return replace(part, arguments=arguments)
+
+    return replace(model, parts=tuple(map(changed, model.parts)))
