@@ -4,7 +4,7 @@ from netbrew.schemas.base import Record
 
 
 class PixelEvaluation(Record):
-    """A model's answers on one set of images. Pixels without data count nowhere."""
+    """A model's answers on one set of images. A mask's pixels without data count nowhere."""
 
     labels: tuple[str, ...]
     metrics: dict[str, float | None]

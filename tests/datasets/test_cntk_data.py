@@ -111,7 +111,9 @@ def test_a_doubtful_label_column_is_a_message(source_of, text, cause):
         source_of({"a.txt": text})
 
 
-@pytest.mark.parametrize("line", ["C:\\data\\pics\\{n}.png\t{c}", "{n}\tpics/{n}.png\t{c}", ".../p.zip@/in/{n}.png\t{c}"])
+@pytest.mark.parametrize(
+    "line", ["C:\\data\\pics\\{n}.png\t{c}", "{n}\tpics/{n}.png\t{c}", ".../p.zip@/in/{n}.png\t{c}"]
+)
 def test_image_maps(dataset_of, line):
     files = {f"pics/{n}.png": png(noise(n)) for n in range(6)}
     if "zip" in line:

@@ -11,8 +11,10 @@ from netbrew.errors import Origin
 from netbrew.formats.caffe.feeds import ImageFacts, read_data_layer, settle
 from netbrew.formats.caffe.mean import read_mean
 from netbrew.formats.caffe.net import read_net
+from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Feed
-from netbrew.training.batches import Batches, indices_of_pass
+from netbrew.training.batches import Batches, indices_of
+from netbrew.training.samples import samples_of
 from netbrew.training.transforms import net_inputs
 from tests.support.reference import recorded
 
@@ -40,10 +42,12 @@ def test_pixels_and_labels_match_real_caffe(case, dataset_of):
     else:
         pixels = np.stack([load_image((root / "images" / name).read_bytes(), image_format, name) for name in names])
 
-    read = indices_of_pass(0, 9, len(pixels), seed=None)
+    read = indices_of(range(9), len(pixels), seed=None)
     feed = Feed(image_input="data", label_input="label", batch_size=9, preprocessing=steps)
     split = MagicMock(targets=np.zeros(9), pixels=lambda _: pixels[read])
-    fed = net_inputs(feed, mean, Batches(split, feed, seed=0).for_testing(0, 9))
+    split.__len__.return_value = 9
+    batches = Batches(samples_of(split, feed), feed, Recipe(base_lr=0.1, max_iter=1))
+    fed = net_inputs(feed, mean, batches.for_testing(0, 9))
     ours, caffes = np.transpose(fed["data"], (0, 3, 1, 2)), np.concatenate(arrays["data"])
     assert np.array(labels, int)[read].tolist() == arrays["label"].ravel().tolist()
     if "jpeg" not in case.name:
