@@ -1,6 +1,6 @@
 """Measure, before training, the parameters that are statistics of the whole training set."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal
 
 import numpy as np
@@ -16,9 +16,9 @@ def measure(
     graph: Graph,
     statistics: Mapping[str, tuple[Literal["mean", "inverse_deviation"], Value]],
     weights: Weights,
-    batches: Iterable[Mapping[str, Array]],
+    batches: Callable[[], Iterable[Mapping[str, Array]]],
 ) -> Weights:
-    """The statistics by name. `batches` is read again for those that are taken of what others have normalised."""
+    """The statistics by name. `batches` is called again for those that are taken of what others have normalised."""
     needs = {name: {each.name for each in prune(graph, {name: x}).parameters} for name, (_, x) in statistics.items()}
     types = {parameter.name: parameter for parameter in graph.parameters}
     measured: Weights = {}
@@ -26,7 +26,7 @@ def measure(
         values = {name: x for name, (_, x) in statistics.items() if name in waiting and not needs[name] & waiting}
         forward = compile_outputs(prune(graph, values), weights | measured)
         moments = {name: _Moments() for name in values}
-        for batch in batches:
+        for batch in batches():
             for name, samples in forward(batch).items():
                 moments[name].add(np.asarray(samples, np.float64))
         for name, found in moments.items():
@@ -40,21 +40,14 @@ class _Moments:
 
     def __init__(self) -> None:
         self._count = 0
-        self._mean: Array = np.zeros(())
+        self.mean: Array = np.zeros(())
         self._squares: Array = np.zeros(())
 
     def add(self, samples: Array) -> None:
         mean, total = samples.mean(0), self._count + len(samples)
-        gap = mean - self._mean
+        gap = mean - self.mean
         self._squares = self._squares + np.square(samples - mean).sum(0) + gap**2 * self._count * len(samples) / total
-        self._mean, self._count = self._mean + gap * len(samples) / total, total
-
-    @property
-    def mean(self) -> Array:
-        if not self._count:
-            raise ValueError("there are no batches to measure; a generator can be read only once")
-        return self._mean
+        self.mean, self._count = self.mean + gap * len(samples) / total, total
 
     def inverse_deviation(self) -> Array:
-        variance = np.broadcast_to(self._squares, self.mean.shape) / self._count
-        return np.asarray(np.maximum(variance, _LEAST_VARIANCE) ** -0.5)
+        return np.asarray(np.maximum(self._squares / self._count, _LEAST_VARIANCE) ** -0.5)

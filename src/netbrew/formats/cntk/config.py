@@ -161,7 +161,7 @@ class Block:
     def read(self, file: Text, pieces: Sequence[_Piece]) -> None:
         for key, *rest in _statements(pieces):
             first = key if isinstance(key, Token) else key.opening
-            name = first.strip()
+            name = str(first).strip()
             origin = replace(file.at(first.line), name=name[:60])
             if not rest or rest[0] != "=":
                 self.settings.setdefault(name.lower(), Setting(name, self, origin, None, []))

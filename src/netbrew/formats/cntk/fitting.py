@@ -42,7 +42,7 @@ def ends(job: Job, net: Net) -> Ends:
     images = [site for site in inputs if site in net.roles["feature"]]
     if len(inputs) != 2 or len(images) != 1:
         names_read = ", ".join(site.name for site in inputs) or "none"
-        cause = f"a dataset gives one feature and one label for each sample, but the criterion reads these inputs: {names_read}"
+        cause = f"a dataset gives one feature and one label, but the inputs that the criterion reads are {names_read}"
         raise SpecError(cause, criterion.origin)
     return Ends(images[0], next(site for site in inputs if site is not images[0]), criterion)
 

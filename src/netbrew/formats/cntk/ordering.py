@@ -15,8 +15,7 @@ def behind(roots: Iterable[Site], edges: Callable[[Site], Sequence[Site]], seen:
         seen.add(root)
         path = [(root, iter(edges(root)))]
         while path:
-            site, rest = path[-1]
-            if following := next((each for each in rest if each not in seen), None):
+            if following := next((each for each in path[-1][1] if each not in seen), None):
                 seen.add(following)
                 path.append((following, iter(edges(following))))
             else:

@@ -90,5 +90,5 @@ def syntax_error(error: UnexpectedToken, script: Text) -> SpecError:
         closer = {"(": ")", "[": "]", "{": "}"}[opened[-1]]
         if found != closer:
             return SpecError(f"this {opened[-1]} is not closed by a {closer}", script.at(opened[-1].line))
-    what = "the end of the text" if found.type == "$END" else Text(found, script.origin)
+    what = "the end of the text" if found.type == "$END" else Text(str(found), script.origin)
     return SpecError(f"did not expect {what} here", script.at(found.line))

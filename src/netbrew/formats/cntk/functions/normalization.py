@@ -122,7 +122,7 @@ class _Training:
         return add(ops.Add(), add(ops.Multiply(), a, share_of_a), add(ops.Multiply(), b, share_of_b))
 
     def _blended(self, own: list[Value], running: list[Value], blend: Value) -> Value:
-        """CNTK's gradient is that of fixed statistics, plus (1 - blend) times the terms that the minibatch's own add."""
+        """CNTK's gradient is that of fixed statistics, plus (1 - blend) times what the minibatch's own add."""
         add, axis = self._add, self._axis
         values = add(ops.Affine(self._places), self._samples)
         biased = add(ops.Multiply(), own[1], add(ops.Divide(), add(ops.Affine(1, -1), values), values))

@@ -25,7 +25,7 @@ class _Axis:
 
     @classmethod
     def padded(cls, size: int, kernel: int, stride: int, is_legacy: bool = False) -> "_Axis":
-        """With ceil(size / stride) windows. cuDNN's layout centres them, and the legacy one starts on the first value."""
+        """With ceil(size / stride) windows: centred for cuDNN's layout, from the first value for the legacy one."""
         before = kernel // 2 if is_legacy else (kernel - 1) // 2 - (size - 1) % stride // 2
         return cls(size, kernel, stride, (before, max(0, (size - 1) // stride * stride + kernel - size - before)))
 
