@@ -39,7 +39,7 @@ def checked(function: Callable[..., Any], given: Mapping[str, Any], what: str, o
     result = {}
     for key, value in given.items():
         if key not in readers and not takes_any:
-            raise SpecError(f"{what} has no argument {shown(key)}; {advice(key, readers)}", origin)
+            raise SpecError(f"{what} has no argument {shown(key)}; {advice(str(key), readers)}", origin)
         try:
             result[key] = readers[key].validate_python(value) if key in readers else value
         except ValidationError as error:

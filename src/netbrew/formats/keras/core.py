@@ -88,6 +88,23 @@ def batch_normalization(
     return layer.add(ops.Scale(at) if scale else ops.Shift(at), y, *learned) if learned else y
 
 
+@layers.register("Normalization")
+def normalization(
+    layer: Layer, x: Value, *, axis: Axes | None = (-1,), mean: Any = None, variance: Any = None, invert: bool = False
+) -> Value:
+    """Without a mean it has the statistics that Keras measured, as weights."""
+    if mean is not None or variance is not None or invert or len(axis or ()) != 1:
+        return opaque(layer, "Normalization", layer.given, x)[0]
+    (at,) = (layer.axis(each, x) for each in axis or ())
+    shape = (layer.size(x, at),)
+    means, variances = (
+        layer.weight("mean", shape, "zeros", state=True),
+        layer.weight("variance", shape, "ones", state=True),
+    )
+    layer.weight("count", (), "zeros", state=True)
+    return layer.add(ops.Normalize(at, 0), x, means, layer.add(ops.Clip(low=1e-14), variances))
+
+
 @layers.register("Dropout")
 def dropout(layer: Layer, x: Value, *, rate: Rate, noise_shape: tuple[Positive | None, ...] | None = None) -> Value:
     sizes = (*[1] * (x.rank - len(noise_shape)), *noise_shape) if noise_shape else (None,) * x.rank

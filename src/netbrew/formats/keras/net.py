@@ -85,6 +85,7 @@ class Layer:
 
     def __init__(self, net: Net, kind: str, name: str, arguments: Mapping[str, Any], origin: Origin) -> None:
         self.net, self.kind, self.name, self.origin = net, kind, name, origin
+        self.written = arguments
         self.given = {key: value for key, value in arguments.items() if key not in _WITHOUT_EFFECT}
         self.trainable = self.given.pop("trainable", True)
         if not isinstance(self.trainable, bool):

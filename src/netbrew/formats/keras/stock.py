@@ -20,6 +20,8 @@ _REFUSED = {
     "changes its weights as it runs, which is not supported": "SpectralNormalization",
     "is not supported: name LSTM, GRU or SimpleRNN": "RNN LSTMCell GRUCell SimpleRNNCell StackedRNNCells",
 }
+_LARGEST_NUMBER = 2**17
+"""Some layers make arrays of a size that they are given before anything can be measured."""
 _DROPPED_BY_KERAS_3 = ("implementation", "time_major", "input_length", "input_dim")
 
 
@@ -58,6 +60,8 @@ def _for_keras_3(layer: Layer, kind: str, arguments: Mapping[str, Any], *, wrapp
     for key, value in arguments.items():
         if key in ("time_major", "stateful", "mask_zero") and value:
             raise layer.error(f"{kind} with {key} is not supported")
+        if _largest(value) > _LARGEST_NUMBER:
+            raise layer.error(f"{key} is over the limit of {_LARGEST_NUMBER:,}")
         if value == "hard_sigmoid" and layer.net.hard_sigmoid_slope != 1 / 6:
             raise layer.error(f"{kind} runs in Keras 3, whose hard_sigmoid has another slope; choose sigmoid")
         if key.endswith(("_regularizer", "_constraint")):
@@ -69,9 +73,15 @@ def _for_keras_3(layer: Layer, kind: str, arguments: Mapping[str, Any], *, wrapp
         elif key.endswith("_initializer") and isinstance(value, dict):
             name, settings = named(value, key, layer.origin)
             kept[key] = {"class_name": name, "config": {k: v for k, v in settings.items() if k != "dtype"}}
-        elif kind == "Embedding" or key not in (*_DROPPED_BY_KERAS_3, "name", "dtype", "batch_input_shape"):
+        elif kind == "Embedding" or key not in (*_DROPPED_BY_KERAS_3, "name", "dtype", "batch_input_shape", "seed"):
             kept[key] = value
     return kept
+
+
+def _largest(value: Any) -> int:
+    if isinstance(value, list):
+        return max(map(_largest, value), default=0)
+    return abs(value) if isinstance(value, int) else 0
 
 
 def _measure(op: ops.KerasLayer, origin: Origin) -> Measured:
