@@ -19,6 +19,7 @@ from prefect.states import Crashed
 from prefect.utilities.processutils import command_to_string
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
 
+from netbrew.cores import usable_cores
 from netbrew.service.devices import visible_gpus
 from netbrew.settings import Settings
 from netbrew.tasks.server import CPU_POOL, GPU_POOL, connect, unless_down
@@ -58,7 +59,7 @@ class _Started:
 
 class _Worker(ProcessWorker):
     def __init__(self, pool: str) -> None:
-        slots = max(len(visible_gpus()), 1) if pool == GPU_POOL else max((os.cpu_count() or 1) // 2, 2)
+        slots = max(len(visible_gpus()), 1) if pool == GPU_POOL else max(usable_cores() // 2, 2)
         name = _worker_name(os.getpid())
         super().__init__(pool, name=name, limit=slots, prefetch_seconds=0, create_pool_if_not_found=False)
         self.flow_runs: set[UUID] = set()

@@ -4,12 +4,12 @@ import os
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
-from netbrew.schemas.runs import Lease
+from netbrew.schemas.runs import Lease, Plan
 from netbrew.storage.workspace import Workspace
 
 
@@ -25,26 +25,33 @@ def visible_gpus() -> list[str]:
     return [name for name in listed.replace(",", " ").split() if name not in ("-1", "none")]
 
 
+def gpus_wanted(workspace: Workspace, run_id: str) -> int:
+    key = workspace.runs.get(run_id).plan_key
+    return workspace.load(Plan, key).recipe.devices if key else 1
+
+
 @contextmanager
-def one_gpu(workspace: Workspace, lease: Lease) -> Iterator[None]:
-    """Wait for a free GPU, if there are any, and hide the others. TensorFlow must not have been imported yet.
+def own_gpus(workspace: Workspace, lease: Lease, wanted: int = 1) -> Iterator[None]:
+    """Wait for free GPUs, if there are any, and hide the others. TensorFlow must not have been imported yet.
 
     The pool's limit is not enough: a process that was cancelled, or has lost its worker, has no slot but has its GPU.
     """
     gpus, folder = visible_gpus(), workspace.settings.home / "gpus"
     while gpus:
-        for gpu in gpus:
-            lock = FileLock(folder / f"{quote(gpu, safe='')}.lock", timeout=0)
-            with suppress(Timeout):
-                lock.acquire()
-            if lock.is_locked:
-                os.environ["CUDA_VISIBLE_DEVICES"] = gpu
-                try:
-                    workspace.runs.log(lease.run, f"using GPU {gpu}")
+        with ExitStack() as locks:  # all or none, or two runs could each hold what the other waits for
+            taken: list[str] = []
+            for gpu in gpus:
+                with suppress(Timeout):
+                    locks.enter_context(FileLock(folder / f"{quote(gpu, safe='')}.lock", timeout=0))
+                    taken.append(gpu)
+                if len(taken) == min(wanted, len(gpus)):
+                    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(taken)
+                    workspace.runs.log(lease.run, f"using GPU {', '.join(taken)}")
                     yield
-                finally:
-                    lock.release()
-                return
+                    return
         time.sleep(1)
         workspace.runs.check(lease)
     yield
+
+
+one_gpu = own_gpus

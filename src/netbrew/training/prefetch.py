@@ -4,9 +4,12 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import tensorflow as tf
 
 from netbrew.training.batches import Batch
+
+_MOST_TOGETHER, _BYTES_TOGETHER = 16, 2 * 2**20
 
 
 @contextmanager
@@ -15,16 +18,21 @@ def prefetching(
 ) -> Iterator[tf.data.Iterator]:
     """An iterator over the passes from `first` on, for use inside a compiled function. `even` ones have one size."""
     failures: list[Exception] = []
+    sample = batch_of_pass(first)
+    # Small batches are handed over several at a time, since that costs more than making one.
+    together = min(_MOST_TOGETHER, max(1, _BYTES_TOGETHER // sum(part.nbytes for part in sample))) if even else 1
 
     def generate() -> Iterator[Batch]:
         try:
-            yield from map(batch_of_pass, itertools.count(first))
+            for start in itertools.count(first, together):
+                parts = zip(*map(batch_of_pass, range(start, start + together)), strict=True)
+                yield tuple(np.stack(each) if each[1:] else each[0][None] for each in parts)
         except Exception as error:  # noqa: BLE001 (raised again below)
             failures.append(error)
 
-    sample = batch_of_pass(first)
-    signature = tuple(tf.TensorSpec((len(part) if even else None, *part.shape[1:]), part.dtype) for part in sample)
-    passes = tf.data.Dataset.from_generator(generate, output_signature=signature).prefetch(4)
+    shapes = [(together, len(part) if even else None, *part.shape[1:]) for part in sample]
+    signature = tuple(tf.TensorSpec(shape, part.dtype) for shape, part in zip(shapes, sample, strict=True))
+    passes = tf.data.Dataset.from_generator(generate, output_signature=signature).prefetch(3).unbatch()
     try:
         yield iter(passes.apply(tf.data.experimental.prefetch_to_device(device, 2)) if device else passes)
     except tf.errors.OutOfRangeError:

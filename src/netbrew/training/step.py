@@ -1,6 +1,6 @@
 """The compiled training step."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from netbrew.training.callbacks import Numbers
 from netbrew.training.hardware import PLAIN, Hardware
 from netbrew.training.optimiser import Optimiser
 
+MOST_AT_ONCE = 64
 _RESERVED = ("iteration", "phase", "loss", "learning_rate")
 
 
@@ -50,18 +51,31 @@ class Step:
         self._names: list[str] = []
         self._dials: list[str] = []
         self._partial_pass = tf.function(self._pass, autograph=False)
-        self._last_pass = tf.function(self._pass_and_update, autograph=False)
+        self._updates = tf.function(self._update_repeatedly, autograph=False)
         self._learn = tf.function(self._work, autograph=False, jit_compile=True) if hardware.xla else self._work
 
     def __call__(self, iteration: int, dials: Numbers) -> Numbers:
         """Update the weights once. Returns the numbers from before the update, averaged over its passes."""
+        return self.several(iteration, [dials])[0]
+
+    def several(self, iteration: int, dials: Sequence[Numbers]) -> list[Numbers]:
+        """An update for each of the dials, in one call, since for a small net a call costs a tenth of a step.
+
+        One compiled loop serves for any number of them, so how steps are grouped changes no bit of the result.
+        """
         passes = self._recipe.iter_size
-        sums, numbers, settings = None, [], self._settings(dials)
+        if passes > 1 and len(dials) > 1:
+            return [self(iteration + offset, each) for offset, each in enumerate(dials)]
+        settings = np.zeros((MOST_AT_ONCE, len(dials[0])))
+        settings[: len(dials)] = list(map(self._settings, dials))
+        sums, earlier = None, []
         for number in range(iteration * passes, (iteration + 1) * passes - 1):
-            sums, values = self._partial_pass(np.int64(number), settings, sums)
-            numbers.append(values)
-        numbers.append(self._last_pass(np.int64(iteration), settings, sums))
-        return dict(zip(self._names, np.mean(numbers, axis=0).tolist(), strict=True))
+            sums, values = self._partial_pass(np.int64(number), settings[0], sums)
+            earlier.append(values)
+        rows = self._updates(np.int64(iteration), np.int64(len(dials)), settings, sums).numpy()
+        if earlier:
+            rows = np.mean([*earlier, rows[0]], axis=0, keepdims=True)
+        return [dict(zip(self._names, row, strict=True)) for row in rows.tolist()]
 
     def look(self, iteration: int, dials: Numbers) -> Numbers:
         """The numbers on the next batch, changing nothing."""
@@ -119,7 +133,14 @@ class Step:
             gradients = [earlier + gradient for earlier, gradient in zip(sums, gradients, strict=True)]
         return gradients, values
 
-    def _pass_and_update(self, iteration: tf.Tensor, settings: tf.Tensor, sums: list[tf.Tensor] | None) -> tf.Tensor:
-        sums, values = self._pass((iteration + 1) * self._recipe.iter_size - 1, settings, sums)
-        self._optimiser.apply(sums, self._by_name(settings), iteration)
-        return values
+    def _update_repeatedly(
+        self, first: tf.Tensor, count: tf.Tensor, settings: tf.Tensor, earlier: list[tf.Tensor] | None
+    ) -> tf.Tensor:
+        def update(done: tf.Tensor, rows: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+            iteration, now = first + done, tf.gather(settings, done)
+            sums, values = self._pass((iteration + 1) * self._recipe.iter_size - 1, now, earlier)
+            self._optimiser.apply(sums, self._by_name(now), iteration)
+            return done + 1, rows.write(tf.cast(done, tf.int32), tf.cast(values, tf.float64))
+
+        start = tf.zeros_like(count), tf.TensorArray(tf.float64, tf.cast(count, tf.int32))
+        return tf.while_loop(lambda done, _: done < count, update, start, parallel_iterations=1)[1].stack()

@@ -25,10 +25,11 @@ from netbrew.training.periodic_test import PeriodicTest
 from netbrew.training.prefetch import prefetching
 from netbrew.training.progress import Progress
 from netbrew.training.sides import Side
-from netbrew.training.step import Step
+from netbrew.training.step import MOST_AT_ONCE, Step
 from netbrew.training.stopping import Validations
 
 _IS_LAST = "is last"
+_SECONDS_AT_ONCE = 0.15
 
 
 class Journal(Protocol):
@@ -71,7 +72,8 @@ class Trainer:
         self._position = start.iteration if start.position is None else start.position
         self._losses = deque(start.recent_losses, maxlen=recipe.average_loss)
         self._began = time.monotonic() - start.seconds
-        self._recent_steps: deque[float] = deque(maxlen=200)
+        self._marks: deque[tuple[float, int]] = deque(maxlen=200)
+        """When the latest calls ended, and at which iteration. So the first, which compiles, is not timed."""
 
     def run(self, limits: Limits) -> Checkpoint:
         """Train to the schedule's end, the time limit or an early stop. The checkpoint that is returned was saved."""
@@ -85,12 +87,14 @@ class Trainer:
             while self._has_more() and self._seconds() < limits.total:
                 if _due(self._iteration, recipe.test_interval) and (self._iteration or recipe.test_initialization):
                     self._run_test()
-                numbers = self._smoothed(step(self._iteration, self._announced()))
-                self._journal.progressed(self._progress(numbers["loss"]))
-                if _due(self._iteration, display):
-                    self._record(numbers)
-                self._iteration += 1
-                pacer.advance(self._seconds(), self._iteration)
+                count = self._steps_at_once()
+                dials = [self._announced(ahead) for ahead in range(count)]
+                for numbers, used in zip(step.several(self._iteration, dials), dials, strict=True):
+                    loss = self._take(numbers, used, is_shown=_due(self._iteration, display))
+                    self._iteration += 1
+                self._marks.append((self._seconds(), self._iteration))
+                self._journal.progressed(self._progress(loss))
+                pacer.advance(self._seconds(), self._iteration, count)
                 self._position = pacer.position
                 if _due(self._iteration, self.validations.interval):
                     self._run_validation()
@@ -102,7 +106,8 @@ class Trainer:
                 self._position = max(self._position, recipe.max_iter)
             self._run_validation()
             final = self._save()
-            self._record(self._smoothed(step.look(self._iteration, self._announced(is_last=True))))
+            used = self._announced(is_last=True)
+            self._take(step.look(self._iteration, used), used, is_shown=True)
         self._run_test()
         return final
 
@@ -117,9 +122,9 @@ class Trainer:
                 self._iteration += 1
             step.look(self._iteration, dials)
 
-    def _announced(self, *, is_last: bool = False) -> Numbers:
+    def _announced(self, ahead: int = 0, *, is_last: bool = False) -> Numbers:
         """The chief's clock and validations decide the rate and the end, so it tells the others."""
-        dials = self._now()
+        dials = self._now(ahead)
         self._hardware.from_chief(dials | {_IS_LAST: is_last})
         return dials
 
@@ -141,21 +146,33 @@ class Trainer:
     def _has_more(self) -> bool:
         return self._position < self._recipe.max_iter and not self.validations.say_stop
 
-    def _now(self) -> Numbers:
-        return self._dials.at(self._iteration, self._position, self.validations.history)
+    def _now(self, ahead: int = 0) -> Numbers:
+        return self._dials.at(self._iteration + ahead, self._position + ahead, self.validations.history)
 
     def _seconds(self) -> float:
         return time.monotonic() - self._began
 
-    def _smoothed(self, numbers: Numbers) -> Numbers:
-        if not math.isfinite(numbers["loss"]):
-            self._record(numbers)
-            raise Diverged("the loss is", self._iteration)
-        self._losses.append(numbers["loss"])
-        return numbers | {"loss": fmean(self._losses)}
+    def _steps_at_once(self) -> int:
+        """Up to the next test, validation or snapshot, and few enough to notice a time limit or a cancellation."""
+        recipe, pace = self._recipe, self._pace()
+        if not pace or self._hardware.cluster:
+            return 1
+        intervals = filter(None, (recipe.test_interval, self.validations.interval, recipe.snapshot))
+        to_next = (interval - self._iteration % interval for interval in intervals)
+        bounds = (MOST_AT_ONCE, _SECONDS_AT_ONCE / pace, recipe.max_iter - self._position, *to_next)
+        return max(1, int(min(bounds)))
 
-    def _record(self, numbers: Numbers) -> None:
-        self._journal.measured("train", self._iteration, numbers | {"learning_rate": self._now()[RATE]})
+    def _take(self, numbers: Numbers, dials: Numbers, *, is_shown: bool) -> float:
+        """Note one step's numbers. Returns the smoothed loss."""
+        loss = numbers["loss"]
+        if is_finite := math.isfinite(loss):
+            self._losses.append(loss)
+            loss = fmean(self._losses)
+        if is_shown or not is_finite:
+            self._journal.measured("train", self._iteration, numbers | {"loss": loss, "learning_rate": dials[RATE]})
+        if not is_finite:
+            raise Diverged("the loss is", self._iteration)
+        return loss
 
     def _run_test(self) -> None:
         if numbers := self._test(self._journal.alive):
@@ -167,13 +184,16 @@ class Trainer:
             self.validations.add(self._iteration, numbers, self._variables.weights)
             self._journal.measured("validation", self._iteration, numbers)
 
+    def _pace(self) -> float | None:
+        """Seconds a step."""
+        if len(self._marks) < 2:
+            return None
+        (began, first), (ended, last) = self._marks[0], self._marks[-1]
+        return (ended - began) / (last - first)
+
     def _progress(self, loss: float) -> Progress:
-        # Timed from the end of the first step, which compiles.
-        ends = self._recent_steps
-        ends.append(self._seconds())
-        pace = (ends[-1] - ends[0]) / (len(ends) - 1) if len(ends) > 1 else None
-        images = self._train.batches.timetable.samples(self._iteration)
-        return Progress(self._iteration + 1, self._recipe.max_iter, loss, images, pace)
+        images = self._train.batches.timetable.samples(self._iteration - 1)
+        return Progress(self._iteration, self._recipe.max_iter, loss, images, self._pace())
 
     def _save(self) -> Checkpoint:
         weights = self._variables.weights()
