@@ -128,7 +128,7 @@ def test_a_project_keeps_its_recipe_and_labels_and_serves_only_what_is_no_worse(
     first = succeed("train", data, "--solver", solver, "--project", "p")
     more = write_archive(tmp_path / "more.tar.gz", shapes(["arrow"], seed=1))
     second = succeed("train", more, "--project", "p")
-    third = succeed("train", more, "--project", "p", "--set", "max_iter=0")
+    third = succeed("train", more, "--project", "p", "--set", "max_iter=0", "--set", "warm_start=false")
 
     assert [(each["model"], each["promoted"]) for each in (first, second, third)] == [
         ("p@1", True),

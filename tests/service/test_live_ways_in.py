@@ -100,8 +100,9 @@ def test_an_archive_in_the_bucket_becomes_a_model_and_a_bad_one_a_failed_run(sta
     (failed,) = stack.flow_runs(f"run:{bad.id}")
     assert failed["state_name"] == "Failed" and bad.error["message"] in failed["state"]["message"]
     for run in (good, bad):
-        events = wait_for(lambda run=run: len(found := stack.events(run.id)) >= 2 and found, "the events")
-        assert [event["event"] for event in events] == ["netbrew.upload.received", f"netbrew.run.{run.status}"]
+        names = ["upload.received", *["model.promoted"] * (run is good), f"run.{run.status}"]
+        events = wait_for(lambda run=run, n=names: len(found := stack.events(run.id)) >= len(n) and found, "the events")
+        assert [event["event"] for event in events] == [f"netbrew.{name}" for name in names]
 
     shown = json.dumps([stack.prefect.find(kind) for kind in ("flow_runs", "logs", "deployments", "work_pools")])
     shown += "".join(log.read_text() for log in stack.folder.glob("*.log"))

@@ -12,7 +12,7 @@ from netbrew.errors import InputError, Origin
 from netbrew.schemas.runs import Job, Setup
 from netbrew.schemas.tables import now
 from netbrew.service import recovery
-from netbrew.service.devices import one_gpu
+from netbrew.service.devices import own_gpus
 from netbrew.storage.projects import DatasetVersion
 from netbrew.storage.runs import LeaseLost, lock_run
 from tests.support.commands import PROGRAM, refuse, spawn, succeed
@@ -135,12 +135,12 @@ def test_each_training_has_a_gpu_to_itself_and_sees_no_other(embedded, monkeypat
     seen = []
 
     def third():
-        with one_gpu(embedded, leases[2]):
+        with own_gpus(embedded, leases[2]):
             seen.append(os.environ["CUDA_VISIBLE_DEVICES"])
 
-    with one_gpu(embedded, leases[0]):
+    with own_gpus(embedded, leases[0]):
         seen.append(os.environ["CUDA_VISIBLE_DEVICES"])
-        with one_gpu(embedded, leases[1]):
+        with own_gpus(embedded, leases[1]):
             seen.append(os.environ["CUDA_VISIBLE_DEVICES"])
             began = embedded.runs.get("c").heartbeat_at
             (waiting := threading.Thread(target=third)).start()

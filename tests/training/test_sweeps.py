@@ -35,14 +35,15 @@ def test_choices_and_spans():
             read_space(wrong)
 
 
-def test_later_trials_close_in_on_the_best():
+@pytest.mark.parametrize(("by", "goal"), [("loss", 0), ("accuracy", 1)])
+def test_later_trials_close_in_on_the_best(by, goal):
     settings = {"space": read_space({"x": "0.0..1.0"}), "seeds": (0,), "most_trials": 30, "at_once": 1, "prunes": False}
-    sweep = Sweep(dataset="", setup=Setup(), by="loss", **settings)
+    sweep = Sweep(dataset="", setup=Setup(), by=by, **settings)
     for _ in range(30):
         chosen = next_settings(sweep)
-        trial = Trial(settings=chosen, status=Status.COMPLETED, scores=(abs(chosen["x"] - 0.8),))
+        trial = Trial(settings=chosen, status=Status.COMPLETED, scores=(chosen["x"],))
         sweep = sweep.model_copy(update={"trials": (*sweep.trials, trial)})
-    assert statistics.median(trial.scores[0] for trial in sweep.trials[15:]) < 0.12  # at random it is 0.3
+    assert statistics.median(abs(trial.scores[0] - goal) for trial in sweep.trials[15:]) < 0.25  # half of chance's
 
 
 def test_a_wrong_sweep_starts_nothing(job):

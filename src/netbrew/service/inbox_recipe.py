@@ -12,14 +12,12 @@ from yaml.reader import ReaderError
 from netbrew import presets
 from netbrew.errors import InputError, Origin
 from netbrew.schemas.requests import TrainOptions
-from netbrew.service.inbox_specs import SPEC_SUFFIXES as SPEC_SUFFIXES
 from netbrew.service.inbox_specs import (
     NotThereYet,
     is_recipe,
     lone_solver,
     of_other_formats,
 )
-from netbrew.service.inbox_specs import is_spec as is_spec
 from netbrew.service.inboxes import Entry
 from netbrew.storage.user_files import read_user_file
 from netbrew.training.options import train_options

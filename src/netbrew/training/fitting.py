@@ -52,8 +52,8 @@ def fit(specs: Specs, net: Source, dataset: Dataset, weights: Source | None, giv
     assert front
     facts = facts_of(dataset, recipe)
     is_sized = recipe.crop_size or recipe.new_height or recipe.is_color is not None
-    fitted = front.trainable(net, facts if is_sized else given.facts(facts), recipe, weights)
-    fitted = given.with_room(fitted, len(dataset.labels))
+    facts = facts if is_sized else given.facts(facts)
+    fitted = given.built_with_room(lambda data: front.trainable(net, data, recipe, weights), facts)
 
     steps = _with_keys(fitted.preprocessing, recipe, dataset)
     batch = recipe.batch_size or next(iter(recipe.batch_sizes), None) or fitted.train.batch_size or DEFAULT_BATCH_SIZE
@@ -118,4 +118,4 @@ def _statistics(fitted: Trainable, dataset: Dataset, feed: Feed, mean: Array | N
             given = {name: np.asarray(value) for name, value in net_inputs(feed, mean, batch).items()}
             yield given | ({feed.image_input: given[feed.image_input].transpose(0, 3, 1, 2)} if is_first else {})
 
-    return measure(fitted.test, wanted, initial_weights(fitted.test, recipe.random_seed) | fitted.weights, inputs())
+    return measure(fitted.test, wanted, initial_weights(fitted.test, recipe.random_seed) | fitted.weights, inputs)

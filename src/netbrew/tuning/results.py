@@ -44,7 +44,7 @@ def _summary(row: SweepRow, sweep: Sweep) -> dict[str, Any]:
 
 def _trial(workspace: Workspace, row: SweepRow, number: int, trial: Trial) -> dict[str, Any]:
     versions = [version for run in trial.runs if (version := workspace.versions.of_run(run))]
-    names = versions[0].metrics if trial.status == Status.COMPLETED else ()
+    names = {name: None for each in versions for name in each.metrics} if trial.status == Status.COMPLETED else {}
     tests = {name: [each.metrics[name] for each in versions if each.metrics.get(name) is not None] for name in names}
     errors = (run.error["message"] for run in map(workspace.runs.get, trial.runs) if run.error)
     unfinished = Status.RUNNING if row.status == Status.RUNNING else Status.CANCELLED
