@@ -1,4 +1,4 @@
-"""Time `netbrew ingest`: against `tar xzf` and convert_imageset, at ten times the size, and for a small addition.
+"""Time `netbrew ingest`: against `tar xzf` and convert_imageset, and at ten times the size.
 
 Each run is a whole command, start-up included, with an empty home. Memory is the peak sum over the command and its
 decoding processes, sampled from /proc. convert_imageset writes raw pixels to an LMDB, as it does by default; photos are
@@ -105,12 +105,12 @@ def photos(count: int) -> Files:
         yield f"{number % 10}/{number}.jpg", cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
 
 
-def shifted(archive: Path, shifts: Iterable[int], every: int = 1) -> Files:
+def shifted(archive: Path, shifts: Iterable[int]) -> Files:
     """The archive's images once for each shift, rolled by other amounts so that no two are the same file."""
     with tarfile.open(archive) as members:
         originals = [(member.name, members.extractfile(member).read()) for member in members if member.isfile()]
     for shift in shifts:
-        for name, data in originals[::every]:
+        for name, data in originals:
             pixels = np.roll(cv2.imdecode(np.frombuffer(data, np.uint8), 0), divmod(shift, 4), (0, 1))
             yield name.replace(".png", f"-{shift}.png"), cv2.imencode(".png", pixels)[1].tobytes()
 
@@ -126,15 +126,9 @@ def compare(runs: list[tuple[Cost, Cost]], first: str, second: str) -> dict[str,
     return {first: summary(a), second: summary(b), f"{second} / {first}": round(ratio, 3)}
 
 
-def growth(archive: Path, addition: Path, work: Path) -> tuple[Cost, Cost]:
-    with tempfile.TemporaryDirectory(dir=work) as home:
-        measure(NETBREW, "projects", "create", "grown", NETBREW_HOME=home)
-        return ingest(archive, Path(home), "--project", "grown"), ingest(addition, Path(home), "--project", "grown")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["pngs", "photos", "scaling", "growth"])
+    parser.add_argument("parts", nargs="+", choices=["pngs", "photos", "scaling"])
     parser.add_argument("--pngs", type=Path, required=True, help="a .tar.gz of class folders of small grey PNGs")
     parser.add_argument("--caffe", type=Path, required=True, help="where bin/convert_imageset is")
     parser.add_argument("--work", type=Path, required=True, help="for generated archives, which later runs reuse")
@@ -154,12 +148,9 @@ def main() -> None:
         elif part == "photos":
             archive = pack(work / f"photos-{arguments.photos}.tar.gz", photos(arguments.photos))
             result = against_caffe(archive, "--resize_height=256", "--resize_width=256")
-        elif part == "scaling":
+        else:
             small, large = (pack(work / f"{times}x-{pngs.name}", shifted(pngs, range(times))) for times in (1, 10))
             result = compare([(fresh_ingest(small, work), fresh_ingest(large, work)) for _ in repeats], "1x", "10x")
-        else:
-            addition = pack(work / f"addition-{pngs.name}", shifted(pngs, [11], every=100))
-            result = compare([growth(pngs, addition, work) for _ in repeats], "first", "1% more")
         print(json.dumps({part: result}), flush=True)
 
 

@@ -17,6 +17,7 @@ from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
 from netbrew.errors import InputError, NetbrewError
+from netbrew.flows.joining import join_run
 from netbrew.flows.training import brew, prepare_run, train_model
 from netbrew.flows.upkeep import clean_up, retrain, sweep
 from netbrew.service.devices import visible_gpus
@@ -37,6 +38,7 @@ def apply_all(workspace: Workspace, gpus: int | None = None, image: str | None =
                 _apply(brew),
                 _apply(prepare_run),
                 _apply(train_model, GPU_POOL),
+                _apply(join_run, GPU_POOL),
                 _apply(sweep, **_upkeep("7-59/15 * * * *")),
                 _apply(clean_up, **_upkeep("41 2 * * *")),
                 apply_schedules(project_schedules(workspace)),

@@ -119,6 +119,8 @@ class Reconciler:
             run = self._workspace.runs.find(str(flow_run.parameters.get("run") or run_of(str(flow_run.id))))
             if run and str(flow_run.id) in (run.prepare_flow_run, run.train_flow_run) and not run.settled:
                 continue
+            if run and run.status == Status.RUNNING and flow_run.parameters.get("attempt") == run.attempts:
+                continue  # a further machine of the attempt that is under way
             is_upkeep = not {"run", "request"} & flow_run.parameters.keys() and flow_run.state_type == StateType.RUNNING
             patience = _LONGEST_UPKEEP_SECONDS if is_upkeep else self._settings.start_seconds
             if flow_run.state and seconds_since(flow_run.state.timestamp) > patience:

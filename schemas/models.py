@@ -83,7 +83,7 @@ class Evaluation(Record):
     """The most confident ones, in that order."""
     threshold: Threshold | None = None
     training_mistakes: list[Mistake] = Field(default_factory=list)
-    """The same for the training images, of which `training_searched` were looked at."""
+    """Of `training_searched` training images, those for which another label is likeliest, even if it has not won."""
     training_searched: int = 0
 
 
@@ -135,7 +135,7 @@ class Verdict(Schema):
 
 
 class Suspect(Schema):
-    """An image whose label the model disputes."""
+    """An image whose label the model doubts. `answer` is the likeliest other one, and `confidence` its probability."""
 
     path: str
     side: Literal["train", "test"]

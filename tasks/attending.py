@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from netbrew.errors import NetbrewError
 from netbrew.schemas.runs import Lease, Status
 from netbrew.service import recovery
-from netbrew.service.devices import one_gpu
+from netbrew.service.devices import gpus_wanted, own_gpus
 from netbrew.storage.runs import LeaseLost
 from netbrew.storage.workspace import Workspace
 from netbrew.tasks.seam import flow_run, flow_run_id, is_deployed, patiently
@@ -39,7 +39,10 @@ def preparing(run: str) -> Iterator[None]:
 def training(run: str) -> Iterator[Lease]:
     workspace = _open(run)
     lease = patiently(workspace.runs.begin_attempt, run, flow_run_id(), is_deployed())
-    with _attending(workspace, run, lease.attempt), one_gpu(workspace, lease) if is_deployed() else nullcontext():
+    with (
+        _attending(workspace, run, lease.attempt),
+        own_gpus(workspace, lease, gpus_wanted(workspace, run)) if is_deployed() else nullcontext(),
+    ):
         with workspace.database.reusing_blobs():
             pass  # a clean-up that is under way did not count on this training; a later one will
         yield lease

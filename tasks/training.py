@@ -4,6 +4,7 @@ from netbrew.schemas.models import Outcome
 from netbrew.schemas.runs import Lease
 from netbrew.storage.workspace import Workspace
 from netbrew.tasks import artifacts
+from netbrew.tasks.joining import summoning
 from netbrew.tasks.progress import showing_progress
 from netbrew.tasks.seam import task
 from netbrew.tasks.server import attach
@@ -15,8 +16,8 @@ def train(lease: Lease) -> str:
     """Train from the newest checkpoint. Returns the key of the model's card."""
     from netbrew.training.attempt import train_to_end
 
-    with showing_progress(lease.run) as show:
-        return train_to_end(Workspace(), lease, show)
+    with showing_progress(lease.run) as show, summoning(lease) as summon:
+        return train_to_end(Workspace(), lease, show, summon)
 
 
 @task

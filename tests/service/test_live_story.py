@@ -1,6 +1,5 @@
 """A project keeps itself current on the real service."""
 
-
 import pytest
 
 from netbrew.storage.workspace import Workspace

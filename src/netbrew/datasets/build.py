@@ -84,7 +84,7 @@ class _Draft:
             new["side"][places >= 0] = sides_from.samples["side"][places[places >= 0]]
 
         known_families = self.samples["family"]
-        self.samples, self.images = np.concatenate([self.samples, new]), np.concatenate([self.images, images])
+        self.samples, self.images = _joined(self.samples, new), _joined(self.images, images)
         self._group(self.samples[len(known_families) if self._pattern() == old_pattern else 0 :])
         sketches = stored.gather([source.sketches for source in self.sources], self.samples)
         self.samples["family"] = copies.families(self.images["look"], sketches, known_families)
@@ -100,7 +100,7 @@ class _Draft:
 
     def save(self) -> str:
         self._check_channels()
-        samples = self.samples[np.concatenate([self._order(side) for side in Side])]
+        samples = np.take(self.samples, np.concatenate([self._order(side) for side in Side]))
         manifest = DatasetManifest(
             labels=tuple(self.labels),
             uploads=tuple(self.uploads),
@@ -219,5 +219,17 @@ def _find(wanted: Array, among: Array) -> Array:
     if not len(among) or not len(wanted):
         return np.full(len(wanted), -1)
     values, firsts = np.unique(among, return_index=True)
-    places = np.minimum(np.searchsorted(values, wanted), len(values) - 1)
-    return np.where(values[places] == wanted, firsts[places], -1)
+    # Comparing strings is slow, and the first two bytes rule out most of a large dataset for a small upload.
+    likely = np.flatnonzero(np.isin(_first_bytes(wanted), _first_bytes(values), kind="table"))
+    places, found = np.minimum(np.searchsorted(values, wanted[likely]), len(values) - 1), np.full(len(wanted), -1)
+    found[likely] = np.where(values[places] == wanted[likely], firsts[places], -1)
+    return found
+
+
+def _first_bytes(digests: Array) -> Array:
+    return np.ascontiguousarray(digests).view("<u2")[:: digests.itemsize // 2]
+
+
+def _joined(first: Array, second: Array) -> Array:
+    """As bytes, since NumPy would copy them field by field."""
+    return np.concatenate([np.ascontiguousarray(each).view(np.uint8) for each in (first, second)]).view(first.dtype)

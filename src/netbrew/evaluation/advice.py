@@ -12,13 +12,14 @@ from netbrew.models.model import Model
 from netbrew.schemas.models import Evaluation, Mistake, Suspect, Threshold
 
 _SEARCH_SECONDS, _SEARCHED_AT_ONCE = 5, 1024
+_FAINTEST_DOUBT = 0.01
 
 
 def assess(model: Model, dataset: Dataset, wanted_precision: float) -> Evaluation:
     answers = answer_all(model, dataset.test)
     doubted, searched = _doubted_training_images(model, dataset)
     advice = {
-        "threshold": threshold_for(wanted_precision, answers),
+        "threshold": threshold_for(wanted_precision, answers.predicted == answers.truth, answers.confidence),
         "training_mistakes": doubted,
         "training_searched": searched,
     }
@@ -35,12 +36,11 @@ def suspects(evaluation: Evaluation) -> tuple[Suspect, ...]:
     return tuple(sorted(found, key=lambda each: -each.confidence))
 
 
-def threshold_for(wanted: float, answers: Answers) -> Threshold | None:
+def threshold_for(wanted: float, is_right: np.ndarray, confidence: np.ndarray) -> Threshold | None:
     """Chosen on a random half of the images, on which it is bound to look good, and so checked on the other."""
-    if len(answers.truth) < 2:
+    if len(is_right) < 2:
         return None
-    choosing, checking = np.array_split(np.random.default_rng(0).permutation(len(answers.truth)), 2)
-    is_right, confidence = answers.predicted == answers.truth, answers.confidence
+    choosing, checking = np.array_split(np.random.default_rng(0).permutation(len(is_right)), 2)
     surest_first = choosing[np.argsort(-confidence[choosing], kind="stable")]
     precision = np.cumsum(is_right[surest_first]) / np.arange(1, len(choosing) + 1)
     ends_a_tie = np.diff(confidence[surest_first], append=-1) != 0
@@ -56,9 +56,10 @@ def threshold_for(wanted: float, answers: Answers) -> Threshold | None:
 
 
 def _doubted_training_images(model: Model, dataset: Dataset) -> tuple[list[Mistake], int]:
-    """Those that the model gets wrong although it has learnt from them, and how many were looked at.
+    """Those that fit their labels least, and how many were looked at.
 
-    The newest come first. The search stops after a few seconds, once it has cost as much as the test did.
+    A model learns a wrong label too, but last and least surely. The newest images come first.
+    The search stops after a few seconds, once it has cost as much as the test did.
     """
     train = dataset.train
     newest_first = np.argsort(-train.samples["source"].astype(np.int64), kind="stable")
@@ -71,7 +72,7 @@ def _doubted_training_images(model: Model, dataset: Dataset) -> tuple[list[Mista
     if not parts:
         return [], 0
     answers = Answers(*map(np.concatenate, zip(*parts, strict=True)))
-    return answers.mistakes(train), len(answers.indices)
+    return answers.disputed(train, answers.of_rival >= _FAINTEST_DOUBT), len(answers.indices)
 
 
 def relabelled(dataset: Dataset, earlier: Dataset | None) -> tuple[np.ndarray, np.ndarray]:

@@ -21,28 +21,39 @@ class Answers(NamedTuple):
     predicted: np.ndarray
     confidence: np.ndarray
     of_truth: np.ndarray
+    rival: np.ndarray
+    """The likeliest label but the true one. For a wrong answer, that is the answer."""
+    of_rival: np.ndarray
 
-    def mistakes(self, split: Split) -> list[Mistake]:
-        wrong = np.flatnonzero(self.predicted != self.truth)
-        worst = wrong[np.lexsort((self.of_truth[wrong], -self.confidence[wrong]))][:MISTAKES_KEPT]
+    def disputed(self, split: Split, marked: np.ndarray) -> list[Mistake]:
+        """Of the marked images, those whose rival is the likeliest."""
+        at = np.flatnonzero(marked)
+        at = at[np.lexsort((self.of_truth[at], -self.of_rival[at]))][:MISTAKES_KEPT]
+        columns = (column[at].tolist() for column in (self.indices, self.truth, self.rival, self.of_rival))
         return [
-            Mistake(index=index, path=split.path(index), truth=truth, predicted=predicted, confidence=confidence)
-            for index, truth, predicted, confidence, _ in zip(*(column[worst].tolist() for column in self), strict=True)
+            Mistake(index=index, path=split.path(index), truth=truth, predicted=rival, confidence=confidence)
+            for index, truth, rival, confidence in zip(*columns, strict=True)
         ]
 
 
 def answer_all(model: Model, split: Split, indices: np.ndarray | None = None, pixels: Pixels | None = None) -> Answers:
-    """`of_truth` means something only if the split's targets are in the model's order of labels."""
+    """All but `predicted` and `confidence` need the split's targets to be in the model's order of labels."""
     indices = np.arange(len(split)) if indices is None else indices
     pixels = split.pixels(model.card.preprocessing.image) if pixels is None else pixels
     truth = split.targets[indices]
-    predicted, confidence, of_truth = np.zeros(len(truth), int), np.zeros(len(truth)), np.zeros(len(truth))
+    (predicted, rival), (confidence, of_truth, of_rival) = np.zeros((2, len(truth)), int), np.zeros((3, len(truth)))
     for start in range(0, len(truth), model.batch_size):
         batch = slice(start, start + model.batch_size)
         rows = model.probabilities(pixels[indices[batch]])
         predicted[batch], confidence[batch] = rows.argmax(axis=1), rows.max(axis=1)
-        of_truth[batch] = (rows * (np.arange(rows.shape[1]) == truth[batch, None])).sum(axis=1)
-    return Answers(indices, truth, predicted, confidence, of_truth)
+        is_truth = np.arange(rows.shape[1]) == truth[batch, None]
+        others = np.where(is_truth, 0, rows)
+        of_truth[batch], rival[batch], of_rival[batch] = (
+            (rows - others).sum(axis=1),
+            others.argmax(axis=1),
+            others.max(axis=1),
+        )
+    return Answers(indices, truth, predicted, confidence, of_truth, rival, of_rival)
 
 
 def score(model: Model, split: Split) -> Evaluation:
@@ -57,7 +68,7 @@ def evaluation_of(answers: Answers, labels: tuple[str, ...], split: Split) -> Ev
         truth=answers.truth.tolist(),
         predicted=answers.predicted.tolist(),
         loss=float(losses.mean()) if len(losses) else None,
-        mistakes=answers.mistakes(split),
+        mistakes=answers.disputed(split, answers.predicted != answers.truth),
     )
 
 

@@ -36,7 +36,7 @@ _OUR_KEY = re.compile(
     r"""(shards|specs|plans|weights|graphs|cards|evaluations|(datasets|sources)/arrays)/[0-9a-f]{64}
     | (datasets|sources)/[0-9a-f]{32}\.json
     | exports/[0-9a-f]{64}-.+
-    | checkpoints/[0-9a-f]{12,}/\d+-\d+
+    | checkpoints/[0-9a-f]{12,}/\d+-\d+(\.member)?
     | uploads/[0-9a-f]{32}/[^/]+
     | .+/\.[0-9a-f]{32}\.partial""",
     re.VERBOSE,
