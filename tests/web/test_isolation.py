@@ -112,6 +112,9 @@ def test_filters_and_cursors_reach_nothing_of_another_s(api):
 def test_another_s_model_or_run_is_no_start_and_reads_as_an_absent_one(api, site):
     api.bob.post("/api/v1/projects", json={"name": "cars", "net": site.url("net.prototxt")})
 
+    own = api.bob.post("/api/v1/projects/cars/runs", json={"data": site.url("shapes.tar.gz")}).json()["id"]
+    assert api.bob.get(f"/api/v1/runs/{own}/comparison?with={api.made.runs[0]}").status_code == 404
+
     def cause(key, name):
         answer = api.bob.post("/api/v1/projects/cars/runs", json={"data": site.url("shapes.tar.gz"), key: name})
         return answer.status_code, answer.json()["error"]["message"].replace(name, "")

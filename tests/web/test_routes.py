@@ -28,6 +28,8 @@ def test_things_are_shown_as_the_commands_show_them(api):
     run = api.made.runs[0]
     assert api.ann.get(f"/api/v1/runs/{run}").json() == succeed("runs", "show", run)
     assert api.ann.get("/api/v1/projects/pets").json() == succeed("projects", "show", "pets")
+    compared = api.ann.get(f"/api/v1/runs/{run}/comparison", params={"with": api.made.runs[1]})
+    assert compared.json() == succeed("runs", "compare", *api.made.runs)
     model, shown = api.ann.get("/api/v1/models/pets").json(), succeed("models", "show", "pets")
     assert all(model[key] == shown[key] for key in ("model", "serving", "metrics", "run", "labels", "lineage"))
     assert all(api.ann.get(f"/api/v1/models/pets@1/files/{name}").content for name in model["files"])

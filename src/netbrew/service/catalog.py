@@ -16,6 +16,7 @@ from netbrew.service.refusals import NotFound
 from netbrew.service.users import Caller
 from netbrew.storage.versions import MODEL_NAME
 from netbrew.storage.workspace import Workspace
+from netbrew.training.comparing import compare_runs
 from netbrew.training.summaries import summarise_runs
 
 Row = TypeVar("Row")
@@ -79,6 +80,10 @@ def list_runs(workspace: Workspace, caller: Caller, project: str | None, limit: 
     last = own_run(workspace, caller, after) if after else None
     rows = workspace.runs.newest(project, limit + 1, owner=None if caller.is_operator else caller.name, after=last)
     return page("runs", rows, limit, "id", lambda row: summarise_runs(workspace, [row])[0])
+
+
+def compare_own_runs(workspace: Workspace, caller: Caller, run_ids: Sequence[str]) -> dict[str, Any]:
+    return compare_runs(workspace, [own_run(workspace, caller, run).id for run in run_ids])
 
 
 def list_logs(workspace: Workspace, caller: Caller, run_id: str, limit: int, after: int = 0) -> Page:

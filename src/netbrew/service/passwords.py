@@ -57,11 +57,11 @@ class Passwords:
         """The stored hash is read each time and is part of what is remembered, so a change holds at once."""
         if not is_user_name(name) or len(password) > MAX_LENGTH:
             return None
-        rows = await asyncio.to_thread(self._workspace.database.read, _HASH_OF_USER, name=name)
+        rows = await self._workspace.database.look_up(_HASH_OF_USER, name=name)
         stored, is_operator = rows[0] if rows else (None, False)
         attempt = name, stored, hmac.digest(self._key, _as_bytes(password), "sha256")
         is_right = await self._verdicts.get(attempt, lambda: self._verify(stored, password))
-        return Caller(name, is_operator) if is_right else None
+        return Caller(name, bool(is_operator)) if is_right else None
 
     async def hash(self, password: str, asker: str) -> str:
         with self._hashing.holding(asker):

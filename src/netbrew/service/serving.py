@@ -47,14 +47,15 @@ class Picture(NamedTuple):
     data: bytes
 
 
-def find_version(workspace: Workspace, caller: Caller, project: str, version: int | None = None) -> Version:
+async def find_version(workspace: Workspace, caller: Caller, project: str, version: int | None = None) -> Version:
     """By default the serving one. It is looked up for each request, so a promotion holds at once in every process."""
-    rows = workspace.database.read(_VERSION, project=project, version=version) if is_project_name(project) else ()
-    if not rows or not (caller.is_operator or rows[0].owner == caller.name):
+    rows = is_project_name(project) and await workspace.database.look_up(_VERSION, project=project, version=version)
+    if not rows or not (caller.is_operator or rows[0][0] == caller.name):
         raise NotFound("project", project)
-    if rows[0].card_key is None:
+    _, number, card_key = rows[0]
+    if card_key is None:
         raise NotFound("model", f"{project}@{version}") if version else Conflict(f"no model of {project} serves yet")
-    return Version(f"{project}@{rows[0].version}", rows[0].card_key)
+    return Version(f"{project}@{number}", card_key)
 
 
 class Serving:

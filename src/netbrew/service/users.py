@@ -95,10 +95,10 @@ def _summary(token: TokenRow) -> dict[str, Any]:
     return {"id": token.sha256[:_ID_LENGTH], "note": token.note, "created_at": token.created_at.isoformat()}
 
 
-def authenticate(workspace: Workspace, token: str) -> Caller | None:
+async def authenticate(workspace: Workspace, token: str) -> Caller | None:
     """Nothing is remembered between requests, so a revocation holds at once in every process."""
-    users = workspace.database.read(_USER_OF_TOKEN, digest=digest(token))
-    return Caller(*users[0]) if users else None
+    users = await workspace.database.look_up(_USER_OF_TOKEN, digest=digest(token))
+    return Caller(users[0][0], bool(users[0][1])) if users else None
 
 
 def is_events_token(workspace: Workspace, token: str) -> bool:

@@ -1,12 +1,15 @@
 """SQLite or PostgreSQL, migrated to the newest schema on opening."""
 
+import asyncio
 import fcntl
+import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property, lru_cache
 from importlib.resources import files
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Executable, create_engine, event, inspect, make_url, text
+from sqlalchemy import Connection, Engine, Executable, Select, create_engine, event, inspect, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session
@@ -54,6 +57,20 @@ class Database:
             if not error.connection_invalidated:
                 raise
             return rows()  # the server has restarted, and the pool has dropped its old connections
+
+    async def look_up(self, query: Select[*tuple[Any, ...]], **values: Any) -> Sequence[Sequence[Any]]:
+        """`read` for an event loop, of text and numbers by an index.
+
+        Unless it is locked, SQLite's own driver answers in far less time than a thread takes to wake.
+        """
+        if self.engine.dialect.name == "sqlite":
+            with suppress(sqlite3.OperationalError):
+                return self._impatient.execute(_for_sqlite(query), values).fetchall()
+        return await asyncio.to_thread(self.read, query, **values)
+
+    @cached_property
+    def _impatient(self) -> sqlite3.Connection:
+        return sqlite3.connect(str(self.engine.url.database), timeout=0, check_same_thread=False)
 
     @contextmanager
     def reusing_blobs(self) -> Iterator[None]:
@@ -111,6 +128,11 @@ def _connect(location: str) -> Engine:
     # SQLite has no row locks, so a transaction takes the one write lock at its start.
     event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
     return engine
+
+
+@lru_cache(maxsize=32)
+def _for_sqlite(query: Select[*tuple[Any, ...]]) -> str:
+    return str(query.compile(dialect=sqlite.dialect(paramstyle="named")))
 
 
 def _reader_of(engine: Engine) -> Engine:

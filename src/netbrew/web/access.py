@@ -1,6 +1,5 @@
 """Who is calling, and what they may reach."""
 
-import asyncio
 import base64
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -43,7 +42,7 @@ def credentials_of(request: Request) -> tuple[str, str]:
 async def identify(request: Request, name: str, secret: str) -> Caller | None:
     """A token alone says whose it is, so the name is read only with a password."""
     state = request.app.state
-    user = await asyncio.to_thread(authenticate, state.workspace, secret) if secret.startswith(TOKEN_PREFIX) else None
+    user = await authenticate(state.workspace, secret) if secret.startswith(TOKEN_PREFIX) else None
     return user or await state.passwords.check(name, secret)
 
 

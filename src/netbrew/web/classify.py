@@ -1,6 +1,5 @@
 """Classification."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Annotated, Any
@@ -28,7 +27,7 @@ async def classify(
     # Without dependencies or a check of the answer, which would cost more than a small model does.
     user = request.state.caller
     with taking_turn(request, user) as reserve:
-        found = await asyncio.to_thread(find_version, request.app.state.workspace, user, name, version)
+        found = await find_version(request.app.state.workspace, user, name, version)
         answer = await answer_for(request, found, pictures_among(await forms.read_parts(request, reserve)))
     return Response(to_json(answer), media_type="application/json")
 

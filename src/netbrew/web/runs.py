@@ -48,6 +48,17 @@ def resume_run(found: TheRun, workspace: TheWorkspace) -> Any:
     return describe_run(workspace, found.id)
 
 
+@router.get("/runs/{run}/comparison", response_model=shapes.Comparison)
+def compare_runs(
+    run: str,
+    workspace: TheWorkspace,
+    user: TheCaller,
+    others: Annotated[list[str], Query(alias="with", max_length=15, default_factory=list)],
+) -> Any:
+    """As `netbrew runs compare`."""
+    return catalog.compare_own_runs(workspace, user, [run, *others])
+
+
 @router.get("/runs/{run}/logs", response_model=shapes.Log)
 def run_logs(
     run: str,

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import signal
 import sys
 from contextlib import suppress
@@ -18,8 +19,14 @@ logger = logging.getLogger("netbrew")
 
 def run_server(workspace: Workspace, host: str, port: int) -> None:
     """Until SIGTERM or SIGINT."""
-    # No access log: a careless client may put a token in a URL.
-    config = uvicorn.Config(create_app(workspace), access_log=False, log_level="warning", timeout_graceful_shutdown=10)
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # requests are classified side by side, on a core each
+    config = uvicorn.Config(
+        create_app(workspace),
+        access_log=False,  # a careless client may put a token in a URL
+        loop="asyncio",  # a busy uvloop hardly accepts connections, which then wait for long and are never refused
+        log_level="warning",
+        timeout_graceful_shutdown=10,
+    )
     # uvicorn raises the signal again once it has stopped.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, signal.default_int_handler)

@@ -130,6 +130,12 @@ class RunDetails(Run):
     warnings: list[str]
 
 
+class Comparison(Shape):
+    runs: list[RunDetails]
+    differences: dict[str, list[Any]]
+    against_first: list[dict[str, Any] | None]
+
+
 class LogLine(Shape):
     number: int
     at: str

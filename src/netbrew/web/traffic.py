@@ -19,7 +19,7 @@ from netbrew.schemas.tables import RunRow
 from netbrew.storage.database import Database
 from netbrew.web.failures import failure
 
-MOST_REQUESTS = 1024
+MOST_REQUESTS = 512
 
 
 class Metrics(Collector):
