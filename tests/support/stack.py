@@ -30,6 +30,7 @@ class Stack:
             "NETBREW_EVENTS_TOKEN": seaweed.webhook_token,
             "NETBREW_SWEEP_SECONDS": "86400",  # so that what starts a run is what the test says it is
             "NETBREW_LEASE_SECONDS": str(LEASE_SECONDS),
+            "NETBREW_ALLOWED_HOSTS": "127.0.0.1",
         }
         self.environment = clean_environment(folder) | self.settings | {"PREFECT_API_URL": prefect.api} | overrides
         self.api = self._part("api", "serve", "--port", seaweed.webhook_port, url=f"{self.url}/health")
