@@ -52,6 +52,3 @@ def own_gpus(workspace: Workspace, lease: Lease, wanted: int = 1) -> Iterator[No
         time.sleep(1)
         workspace.runs.check(lease)
     yield
-
-
-one_gpu = own_gpus

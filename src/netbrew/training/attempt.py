@@ -79,7 +79,7 @@ def train_here(
     if not trainer.validations.say_stop and final.iteration < recipe.max_iter:
         fitted = "fitted the schedule to" if recipe.fit_time else "ended training at"
         message = f"the time limit {fitted} {final.iteration} of {recipe.max_iter} iterations"
-        runs.log(run.id, message, level=logging.WARNING)
+        runs.log(run.id, message, level=logging.INFO if plan.preset else logging.WARNING)
     if best is not None:
         runs.log(run.id, f"stopped at iteration {final.iteration}; the model is that of {best}, which validated best")
 

@@ -33,7 +33,7 @@ class Checkpoint:
     """For early stopping: the weights as they were at the best validation."""
 
     def dump(self) -> bytes:
-        arrays = {
+        arrays: Weights = {
             "format_version": np.array([FORMAT_VERSION], np.int64),
             "iteration": np.array([self.iteration], np.int64),
             "seconds": np.array([self.seconds], np.float64),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from numpy._core._multiarray_umath import __cpu_features__
+from tensorflow.python.framework.config import disable_op_determinism
 
 from netbrew.backends.keras import Arithmetic
 from netbrew.backends.keras.sharing import summed
@@ -55,7 +56,6 @@ PLAIN = Hardware()
 
 def hardware_for(recipe: Recipe, cluster: Cluster | None = None) -> Hardware:
     """Also makes training repeatable. With a cluster, this waits for its other machines."""
-    tf.config.experimental.enable_op_determinism()
     found = tf.config.list_physical_devices("GPU")[: cluster.gpus if cluster else None]
     gpus = [tf.config.experimental.get_device_details(gpu) for gpu in found[: recipe.devices]]
     name, strategy, count = str(gpus[0].get("device_name", "GPU")) if gpus else "CPU", None, 1
@@ -66,6 +66,8 @@ def hardware_for(recipe: Recipe, cluster: Cluster | None = None) -> Hardware:
         strategy, count = tf.distribute.MirroredStrategy(devices) if devices[1:] else None, len(devices)
 
     bfloat16, xla = recipe.mixed_precision and _has_bfloat16(gpus), recipe.xla and not strategy
+    # XLA refuses max pooling's gradient if it has to be repeatable.
+    (disable_op_determinism if xla else tf.config.experimental.enable_op_determinism)()
     unmet = {
         NO_GPU: recipe.solver_mode == "GPU" and not gpus,
         f"devices is {recipe.devices}, but a machine has only {count} for this run": count < recipe.devices,

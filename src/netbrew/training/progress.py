@@ -1,3 +1,4 @@
+import math
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -9,11 +10,15 @@ class Progress:
     loss: float
     images_per_step: int
     seconds_per_step: float | None
+    seconds_allowed: float = math.inf
+    """What is left of the time limit."""
 
     def speed(self) -> str:
         if not self.seconds_per_step:
             return "speed not known yet"
-        left = timedelta(seconds=round((self.max_iter - self.iteration) * self.seconds_per_step))
+        left = timedelta(
+            seconds=round(min((self.max_iter - self.iteration) * self.seconds_per_step, self.seconds_allowed))
+        )
         return f"{self.images_per_step / self.seconds_per_step:,.0f} images/s, {left} left"
 
     def describe(self) -> str:

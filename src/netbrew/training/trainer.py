@@ -93,7 +93,7 @@ class Trainer:
                     loss = self._take(numbers, used, is_shown=_due(self._iteration, display))
                     self._iteration += 1
                 self._marks.append((self._seconds(), self._iteration))
-                self._journal.progressed(self._progress(loss))
+                self._journal.progressed(self._progress(loss, limits))
                 pacer.advance(self._seconds(), self._iteration, count)
                 self._position = pacer.position
                 if _due(self._iteration, self.validations.interval):
@@ -191,9 +191,10 @@ class Trainer:
         (began, first), (ended, last) = self._marks[0], self._marks[-1]
         return (ended - began) / (last - first)
 
-    def _progress(self, loss: float) -> Progress:
+    def _progress(self, loss: float, limits: Limits) -> Progress:
         images = self._train.batches.timetable.samples(self._iteration - 1)
-        return Progress(self._iteration, self._recipe.max_iter, loss, images, self._pace())
+        allowed = max(0, limits.total - self._seconds())
+        return Progress(self._iteration, self._recipe.max_iter, loss, images, self._pace(), allowed)
 
     def _save(self) -> Checkpoint:
         weights = self._variables.weights()

@@ -19,6 +19,8 @@ class Share:
     start: Tensor
     stop: Tensor
     total: Tensor
+    counts: Tensor
+    """False where too few samples were left for this device. It then repeats one, as some kernels cannot take none."""
 
 
 def my_share(graph: Graph, inputs: Mapping[str, Tensor]) -> tuple[Share, dict[str, Tensor]]:
@@ -26,7 +28,8 @@ def my_share(graph: Graph, inputs: Mapping[str, Tensor]) -> tuple[Share, dict[st
     batched = [name for name, value in graph.inputs.items() if batch_axes(value)]
     context, total = tf.distribute.get_replica_context(), tf.shape(inputs[batched[0]])[0]
     start, stop = (total * (context.replica_id_in_sync_group + at) // context.num_replicas_in_sync for at in (0, 1))
-    return Share(start, stop, total), {name: x[start:stop] if name in batched else x for name, x in inputs.items()}
+    share = Share(start, tf.maximum(stop, start + 1), total, counts=stop > start)
+    return share, {name: x[start : share.stop] if name in batched else x for name, x in inputs.items()}
 
 
 def summed(x: Tensor) -> Tensor:
@@ -45,7 +48,7 @@ class SharingEmitter(TensorFlowEmitter):
         if not (isinstance(node.op, ops.Reduce) and set(node.op.axes) & set(batch_axes(node.inputs[0]))):
             return super().emit_node(node)
         x = self.get(node.inputs[0])
-        y = summed(tf.reduce_sum(x, node.op.axes))
+        y = self._sum(x, node.op.axes)
         if node.op.function == "mean":
             y /= self._count(node, x, node.op.axes)
         self.put(node.outputs[0], y)
@@ -59,8 +62,8 @@ class SharingEmitter(TensorFlowEmitter):
         x, axes = self.as_needed(x), tuple(range(x.shape.rank - 1))
         others = tuple(axis for axis in range(x.shape.rank) if axis != op.axis)
         count = self._count(node, self.get(node.inputs[0]), others)
-        mean = summed(tf.reduce_sum(x, axes)) / count
-        variance = summed(tf.reduce_sum(tf.square(x - mean), axes)) / count
+        mean = self._sum(x, axes) / count
+        variance = self._sum(tf.square(x - mean), axes) / count
         unbiased = variance * count / tf.maximum(count - 1, 1)
         y = self.standardize(x, mean, variance, op.epsilon, scale)
         return y, tf.stop_gradient(mean), tf.stop_gradient(unbiased)
@@ -76,6 +79,9 @@ class SharingEmitter(TensorFlowEmitter):
         if isinstance(node.op, ops.KerasLayer):  # it draws for itself, and must not do so alike on every device
             return seed + tf.cast(self._share.start, seed.dtype)
         return seed
+
+    def _sum(self, x: Tensor, axes: tuple[int, ...]) -> Tensor:
+        return summed(tf.reduce_sum(x, axes) * tf.cast(self._share.counts, x.dtype))
 
     def _count(self, node: Node, x: Tensor, axes: tuple[int, ...]) -> Tensor:
         """How many values lie along these axes of the node's first input, on all devices together."""
