@@ -16,6 +16,7 @@ from netbrew.formats.caffe.front import read_caffe
 from netbrew.formats.caffe.mean import dump_mean, read_mean
 from netbrew.formats.caffe.weights import match_weights, read_caffemodel
 from netbrew.graph import Array, Value
+from netbrew.graph.passes.planar import channels_first
 from netbrew.models.checking import Check, Reference
 from netbrew.models.model import Model
 from netbrew.models.pycaffe import Pass, run_in_caffe
@@ -26,20 +27,23 @@ CAFFE_PYTHON = "NETBREW_CAFFE_PYTHON"
 
 
 def checked_caffe(reference: Reference) -> tuple[CaffeFiles, list[Check]]:
-    graph = reference.graph
-    files = to_caffe(graph, reference.weights)
-    blobs = {blob: {**graph.tensors, **graph.outputs}[name] for name, blob in written_names(graph).items()}
+    graph, weights = channels_first(reference.graph, reference.weights)
+    files, values = to_caffe(graph, weights), {**reference.graph.tensors, **reference.graph.outputs}
+    blobs = {blob: values[name] for name, blob in written_names(graph).items()}
     return files, _check(files, reference, reference.inputs, blobs)
 
 
 def caffe_files(model: Model, reference: Reference) -> tuple[dict[str, bytes], list[Check]]:
     """By file name. The check prepares its pixels as the prototxt's comment tells a user to."""
+    if model.card.target == "image":
+        raise InputError("an autoencoder's export gives pixels back, which Caffe's cannot; choose onnx or keras")
     ((own_name, output),), (input_name,) = model.graph.outputs.items(), model.graph.inputs
     inner = {name: value for name, value in model.graph.tensors.items() if name != own_name}
     name = Names([input_name, *inner]).fresh("prob")  # what Caffe's users expect
     graph = replace(model.graph, outputs={name: output}, tensors=inner, batch_size=1)
     preprocessing = model.card.preprocessing
-    files = to_caffe(graph, model.weights, _instructions(model, input_name, name))
+    graph, weights = channels_first(graph, model.weights, planar_input=preprocessing.layout == "channels_last")
+    files = to_caffe(graph, weights, _instructions(model, input_name, name))
     contents = {CAFFEMODEL_FILE: files.caffemodel, PROTOTXT_FILE: files.prototxt}
     mean_image = None
     if preprocessing.mean_image and model.mean_image is not None:
@@ -54,9 +58,10 @@ def _instructions(model: Model, input_name: str, output_name: str) -> list[str]:
     preprocessing, (height, width) = model.card.preprocessing, model.card.preprocessing.input_size
     image = preprocessing.image
     colour = {1: "grey", 3: preprocessing.channel_order.upper()}.get(image.channels, f"{image.channels} channels")
+    size, is_mask = f"{image.height} x {image.width} (height x width)", model.card.target == "mask"
     steps = [
-        f"read it as {colour}, from 0 to 255",
-        f"resize it to {image.height} x {image.width} (height x width), bilinearly, as cv2.resize does",
+        f"read it as {colour}, {'with the values that its file holds' if is_mask else 'from 0 to 255'}",
+        f"cut a tile of {size}" if is_mask else f"resize it to {size}, bilinearly, as cv2.resize does",
         "put its channels first",
     ]
     if preprocessing.mean_image:
@@ -73,7 +78,7 @@ def _instructions(model: Model, input_name: str, output_name: str) -> list[str]:
     return [
         f'{model.name or "A model"}, exported by netbrew. To put an image into "{input_name}":',
         *(f"  {number}. {step}" for number, step in enumerate(steps, 1)),
-        f'"{output_name}" then has a probability for each line of labels.txt.',
+        f'"{output_name}" then has a probability for each line of labels.txt{", at each pixel (NHWC)" * is_mask}.',
     ]
 
 

@@ -48,11 +48,16 @@ def describe_export(
 def _metadata(model: Model) -> dict[str, str]:
     image = model.card.preprocessing.image
     colour = {1: "grey", 3: "RGB"}.get(image.channels, f"{image.channels} channels")
+    size = f"{image.height}x{image.width}"
+    taken = f"pixels from 0 to 255, {colour}, resized to {size}"
+    if model.card.target != "class":
+        taken = f"values as the image file holds them, {colour}, a tile of {size}"
     return {
         "model": model.name or "",
+        "target": model.card.target,
         "labels": json.dumps(model.labels, ensure_ascii=False),
         "preprocessing": model.card.preprocessing.model_dump_json(),
-        "input": f"float32 NHWC pixels from 0 to 255, {colour}, resized to {image.height}x{image.width}. "
+        "input": f"float32 NHWC {taken}. "
         "The crop, channel order, mean and scale in `preprocessing` are part of the graph: do not apply them again.",
     }
 

@@ -110,7 +110,7 @@ def _resnet(name: str, data: DataFacts, time_limit: float, given: Source | None,
         keys |= {"base_lr": 5e-4, "weight_decay": 1e-3, "batch_size": 64, "epochs": epochs, "freeze": nets.BACKBONE}
     else:
         epochs = _epochs(data, 16, 20 if time_limit else 5, steps=(60, 10**6))
-        keys |= {"base_lr": 3e-4, "batch_size": 16, "epochs": epochs, "mirror": True}
+        keys |= {"base_lr": 1e-3, "batch_size": 16, "epochs": epochs, "mirror": True}
     learner = "its last layer" if frozen else "every layer"
     start = f", starting from {file.name}" if file else ""
     preset = _preset(name, net, keys, f"{learner} learns, on images of {side}x{side}{start}")

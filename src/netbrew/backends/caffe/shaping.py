@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from netbrew.backends.caffe.raising import Raiser, pattern, require, rule
 from netbrew.backends.caffe.terms import Term, unflattened, unshaped
-from netbrew.graph import ops
+from netbrew.graph import Shape, ops
 from netbrew.graph.types import known
 
 
@@ -36,6 +36,49 @@ def concat(raiser: Raiser, op: ops.Concat, *inputs: Term) -> None:
 @rule(ops.Tile, "Tile")
 def tile(raiser: Raiser, op: ops.Tile, x: Term) -> None:
     raiser.add("Tile", x, tile_param={"axis": op.axis, "tiles": op.times})
+
+
+@rule(ops.Repeat, "Reshape, Tile, Flatten")
+def repeat(raiser: Raiser, op: ops.Repeat, x: Term) -> None:
+    def widened(size: int) -> Shape:
+        return x.value.type.with_axis(op.axis, x.shape[op.axis], size).shape
+
+    inner = op.axis + 1
+    y = raiser.step("Reshape", x, shape=widened(1), reshape_param={"shape": {"dim": [1]}, "axis": inner, "num_axes": 0})
+    y = raiser.step("Tile", y, shape=widened(op.times), tile_param={"axis": inner, "tiles": op.times})
+    raiser.add("Flatten", y, flatten_param={"axis": op.axis, "end_axis": inner})
+
+
+@rule(ops.Pad, "Slice, Power, Concat")
+def pad(raiser: Raiser, op: ops.Pad, x: Term) -> None:
+    """Each axis is joined anew from what is kept of it, and from single positions: mirrored ones, or zeros."""
+    axes = [axis for axis, pair in enumerate(op.widths) if any(pair)]
+    if not axes:
+        raiser.add("Power", x)
+    for axis in axes:
+        (before, after), size = op.widths[axis], known(x.shape[axis])
+        start, stop = max(-before, 0), size + min(after, 0)
+        if op.mode == "mirror":
+            first = [_part(raiser, x, axis, at, at + 1) for at in range(start + before, start, -1)]
+            last = [_part(raiser, x, axis, at, at + 1) for at in range(stop - 2, stop - 2 - after, -1)]
+        elif max(before, after) > 0:
+            zeros = raiser.step("Power", _part(raiser, x, axis, 0, 1), power_param={"scale": 0})
+            first, last = [zeros] * before, [zeros] * after
+        else:
+            first = last = []
+        parts = [*first, _part(raiser, x, axis, start, stop), *last]
+        top = (
+            raiser.term if axis == axes[-1] else raiser.spare(x.value.type.with_axis(axis, size + before + after).shape)
+        )
+        x = raiser.add("Concat", *parts, tops=[top], concat_param={"axis": axis})
+
+
+def _part(raiser: Raiser, x: Term, axis: int, start: int, stop: int) -> Term:
+    if stop - start == x.shape[axis]:
+        return x
+    part = raiser.spare(x.value.type.with_axis(axis, stop - start).shape)
+    cut(raiser, x, axis, {(start, stop): part})
+    return part
 
 
 @rule(ops.Take, "BatchReindex, Embed")

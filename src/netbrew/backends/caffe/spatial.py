@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,20 +13,26 @@ from netbrew.backends.caffe.terms import Term
 from netbrew.graph import ops
 from netbrew.graph.types import known
 
+W = TypeVar("W", bound=ops.Windowed)
+
 _UNEVEN = "it cannot pad one side of an image by more than the other"
 
 
 @rule(ops.Conv, "Convolution, channels first")
 def convolution(raiser: Raiser, op: ops.Conv, x: Term, *stored: Term) -> None:
     blobs = raiser.blobs(*stored)
-    _slide(raiser, "Convolution", x, _convolved(op, x), blobs, convolution_param=_settings(raiser, op, blobs))
+    op, early = _padded_enough(raiser, op, _convolved(op, x))
+    settings = _settings(raiser, op, blobs)
+    _slide(raiser, "Convolution", x, _convolved(op, x), blobs, early=early, convolution_param=settings)
 
 
 @rule(ops.ConvTranspose, "Deconvolution, channels first")
 def deconvolution(raiser: Raiser, op: ops.ConvTranspose, x: Term, *stored: Term) -> None:
-    require(all(before == after for before, after in op.window.padding), _UNEVEN)
-    blobs = raiser.blobs(*stored)
-    raiser.add("Deconvolution", x, blobs=blobs, convolution_param=_settings(raiser, op, blobs))
+    blobs, pads = raiser.blobs(*stored), [min(pair) for pair in op.window.padding]
+    early = [before - pad for (before, _), pad in zip(op.window.padding, pads, strict=True)]
+    op = replace(op, window=replace(op.window, padding=tuple((pad, pad) for pad in pads)))
+    settings, sizes = _settings(raiser, op, blobs), list(map(known, op.window.span(x.shape[2:])))
+    _slide(raiser, "Deconvolution", x, sizes, blobs, early=early, convolution_param=settings)
 
 
 @pattern("Im2col")
@@ -41,7 +47,8 @@ def im2col(raiser: Raiser, term: Term) -> Term | None:
 
 @rule(ops.MaxPool, "Pooling, channels first")
 def max_pool(raiser: Raiser, op: ops.MaxPool, x: Term) -> None:
-    _slide(raiser, "Pooling", x, _pooled(op, x), pooling_param={"pool": "MAX"} | _pool_window(op, x))
+    op, early = _padded_enough(raiser, op, _pooled(op, x))
+    _slide(raiser, "Pooling", x, _pooled(op, x), early=early, pooling_param={"pool": "MAX"} | _pool_window(op, x))
 
 
 @rule(ops.ArgMaxPool, "Pooling's second top")
@@ -71,11 +78,14 @@ def _slide(
     counts: list[int],
     blobs: Sequence[Blob] = (),
     before: Sequence[Term] = (),
+    early: Sequence[int] = (),
     **fields: Any,
 ) -> Term:
-    """A layer that makes `counts` windows in Caffe. Those that the graph does not have are cut off."""
+    """A layer that makes `counts` windows in Caffe. Those that the graph lacks are cut off, `early` ones at the start."""
     wanted, shape = raiser.term.shape, [*raiser.term.shape[:2], *counts]
-    require(all(count >= known(size) for count, size in zip(counts, wanted[2:], strict=True)), _UNEVEN)
+    starts = [0, 0, *(early or [0] * len(counts))]
+    axes = zip(counts, starts[2:], wanted[2:], strict=True)
+    require(all(count >= start + known(size) for count, start, size in axes), _UNEVEN)
 
     def top() -> Term:
         return raiser.term if tuple(shape) == wanted else raiser.spare(tuple(shape))
@@ -84,8 +94,18 @@ def _slide(
     for axis, size in enumerate(wanted):
         if shape[axis] != size:
             shape[axis] = size
-            cut(raiser, y, axis, {(0, known(size)): (y := top())})
+            cut(raiser, y, axis, {(starts[axis], starts[axis] + known(size)): (y := top())})
     return y
+
+
+def _padded_enough(raiser: Raiser, op: W, counts: list[int]) -> tuple[W, list[int]]:
+    """Where Caffe would have too few windows, whole strides of padding; and how many windows they add at the start."""
+    early, padding = [], []
+    axes = zip(counts, raiser.term.shape[2:], op.window.padding, op.window.strides, strict=True)
+    for count, wanted, (before, after), stride in axes:
+        early.append(max(known(wanted) - count, 0))
+        padding.append((before + early[-1] * stride, after))
+    return replace(op, window=replace(op.window, padding=tuple(padding))), early
 
 
 def _pads(op: ops.Windowed) -> list[int]:

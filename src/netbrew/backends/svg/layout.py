@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import fmean, median
 
 _GAP = 18
-_MOST_WAYPOINTS = 20_000
+_MOST_WAYPOINTS = 10_000
 """Beyond these, the longest lines get no lane of their own, and pass behind the boxes."""
 
 

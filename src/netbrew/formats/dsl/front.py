@@ -39,7 +39,7 @@ def read(spec: Source, asked: Asked) -> Reading:
         incomplete = SpecError("has an output for each class; give their number with --classes", built.unsized)
     weights, warnings = _from_caffemodel(built.graph, asked.weights) if not incomplete else ({}, ())
     every_layer = describe(Reading("dsl", replace(built.graph, tensors=built.values)))["tensors"]
-    return Reading("dsl", built.graph, warnings, incomplete, weights, {"tensors": every_layer})
+    return Reading("dsl", built.graph, warnings, incomplete, weights=weights, description={"tensors": every_layer})
 
 
 def keep(spec: Source) -> bytes:
