@@ -1,14 +1,12 @@
-import io
-
 import imagecodecs
 import numpy as np
 import pytest
-from PIL import Image
 
 from netbrew.datasets import Dataset, Tiles, build_dataset, withdraw_source
 from netbrew.datasets.report import render
 from netbrew.errors import DataError
 from netbrew.schemas.preprocessing import ImageFormat
+from tests.support.images import encode
 from tests.support.scenes import mask_of, noise, png, scenes, tiff
 
 
@@ -118,6 +116,14 @@ def test_palettes_go_by_index_and_colours_by_colour(dataset_of):
         np.testing.assert_array_equal(whole(dataset, "a")[1], mask_of(0))
 
 
+@pytest.mark.parametrize("write", [png, tiff, lambda mask: encode(mask, "TIFF", compression="group4")])
+def test_a_mask_may_have_one_bit(dataset_of, write):
+    mask = mask_of(0) > 0
+    dataset = dataset_of({"images/a.png": png(noise(0)), "masks/a.tif": write(mask)})
+
+    np.testing.assert_array_equal(whole(dataset, "a")[1], mask)
+
+
 def test_tags_and_nans_mark_no_data(dataset_of):
     image, mask = _values("f4", 3), mask_of(0)
     image[0, 0], image[0, 1], mask[1, 0] = -9999, np.nan, 9
@@ -139,9 +145,7 @@ def test_what_does_not_pair_is_reported(dataset_of):
 
 
 def test_masks_that_are_none_are_refused(dataset_of):
-    jpeg = io.BytesIO()
-    Image.fromarray(mask_of(0)).save(jpeg, "JPEG")
-    for mask, cause in ((jpeg.getvalue(), "JPEG"), (tiff(_values("f4", 1)[..., 0]), "whole number")):
+    for mask, cause in ((encode(mask_of(0), "JPEG"), "JPEG"), (tiff(_values("f4", 1)[..., 0]), "whole number")):
         with pytest.raises(DataError, match=f"masks/a.png.*{cause}"):
             dataset_of({"images/a.png": png(noise(0)), "masks/a.png": mask})
     with pytest.raises(DataError, match="different values"):

@@ -6,13 +6,14 @@ import numpy as np
 import tifffile
 from PIL import Image
 
+from tests.support.images import encode
+
 
 def png(array, palette=None):
-    image, file = Image.fromarray(array), io.BytesIO()
+    image = Image.fromarray(array)
     if palette is not None:
         image.putpalette(bytes(palette))
-    image.save(file, "PNG")
-    return file.getvalue()
+    return encode(image, "PNG")
 
 
 def tiff(array, nodata=None, **options):

@@ -9,6 +9,7 @@ from netbrew.datasets.records import COLOUR, USUAL_NODATA
 from netbrew.errors import DataError, Origin
 
 MOST_CLASSES = 1000
+OR_CLASSES = ". If the folders of images and masks are two classes, rename them"
 _MOST_UNNAMED = 200
 _COLOUR_THEN_NAME = re.compile(r"\(?([0-9]{1,3})[\s,;]+([0-9]{1,3})[\s,;]+([0-9]{1,3})\)?[\s,;:]+(\S.*)")
 _VALUE_THEN_NAME = re.compile(r"(?:([0-9]{1,7})|#([0-9A-Fa-f]{6}))(?:\s*[:,;=]\s*|\s+)(\S.*)")
@@ -30,7 +31,7 @@ def unnamed_classes(values: Sequence[int], origin: Origin) -> dict[int, str]:
 def too_many_values(origin: Origin) -> DataError:
     return DataError(
         f"the masks have over {_MOST_UNNAMED} different values, as photos and smoothed edges do; give each class one "
-        f"value or colour, or name up to {MOST_CLASSES:,} classes in a labels.txt",
+        f"value or colour, or name up to {MOST_CLASSES:,} classes in a labels.txt{OR_CLASSES}",
         origin,
     )
 

@@ -50,7 +50,9 @@ def without_labels(spool: Spool, images: Sequence[tuple[int, str]]) -> Labelling
     """Every image is its own target. Masks are left out."""
     pairing = pair_up(images)
     masks = {*pairing.masks.values(), *pairing.lone_masks} if pairing.is_meant else set()
-    result = Labelling("images alone", classes=(), target="image", left_out="a mask, which is not needed")
+    result = Labelling("images alone", classes=(), target="image", consulted=masks)
+    if masks:
+        result.warnings.append("The masks were not used, since each image is its own target.")
     alone = dict.fromkeys(entry for entry, _ in images if entry not in masks)
     _add_images(spool, result, _examine(spool, alone), alone)
     return result
@@ -90,7 +92,8 @@ def _check_some_are_masks(spool: Spool, pairing: Pairing, examined: Examined) ->
     if len(faults) == len(examined):
         image = min(faults, key=spool.names.__getitem__)
         culprit = pairing.masks[image] if faults[image].in_mask else image
-        raise DataError(faults[image].error.cause, spool.origin_of(culprit))
+        cause = faults[image].error.cause + (mask_classes.OR_CLASSES if faults[image].in_mask else "")
+        raise DataError(cause, spool.origin_of(culprit))
 
 
 def _add_images(spool: Spool, result: Labelling, examined: Examined, masks: Mapping[int, int | None]) -> None:

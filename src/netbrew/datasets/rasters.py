@@ -57,7 +57,7 @@ def read_raster(data: bytes, max_pixels: int | None = None) -> Raster:
 
 def read_mask(data: bytes, max_pixels: int | None = None) -> Array:
     """(height, width) int32 values: a palette's indices, grey levels, `COLOUR` + 0xRRGGBB, and `NO_DATA`."""
-    nodata = None
+    nodata = math.nan
     if data.startswith(_TIFF_STARTS):
         values, _, nodata = _read_tiff(data, max_pixels)
     else:
@@ -70,7 +70,7 @@ def read_mask(data: bytes, max_pixels: int | None = None) -> Array:
             values = _deep_png(data, max_pixels)
     blank = ~np.isfinite(values) | (values < 0) | (values == nodata)
     values = np.where(blank, 0, values.astype(np.uint8) if values.dtype == bool else values)
-    if values.max() >= COLOUR or (values.dtype.kind == "f" and (values % 1).any()):
+    if float(values.max()) >= COLOUR or (values.dtype.kind == "f" and (values % 1).any()):
         raise DataError(f"a mask holds a whole number below {COLOUR:,} for each pixel, and this has other values")
     return np.where(blank.all(axis=2), NO_DATA, _one_band(values))
 
@@ -114,7 +114,8 @@ def _mirrored(start: int, count: int, size: int) -> Array:
 class _Tiff(NamedTuple):
     values: Array
     photometric: int
-    nodata: float | None
+    nodata: float
+    """NaN, which equals nothing, if the file names none."""
 
 
 @contextmanager
@@ -143,12 +144,14 @@ def _read_tiff(data: bytes, max_pixels: int | None) -> _Tiff:
             limit = _VALUES_A_PIXEL * max_pixels
             raise images.TooManyPixels(f"its bands have more than the {limit:,} values that NETBREW_MAX_PIXELS allows")
         values = np.moveaxis(series.asarray(maxworkers=1), (rows, columns), (0, 1)).reshape(height, width, -1)
+        if not values.size:
+            raise DataError("the image has no pixels")
         if values.dtype.kind not in "buif":
             raise DataError(f"its values are of the type {values.dtype}, and only real numbers are read")
         if values.dtype == bool and page.photometric == _MIN_IS_WHITE and not file.is_shaped:
             values = ~values
         tag = page.tags.valueof(_GDAL_NODATA)
-        return _Tiff(values, page.photometric, float(tag.replace(",", ".")) if tag else None)
+        return _Tiff(values, page.photometric, float(tag.replace(",", ".")) if tag else math.nan)
 
 
 def _is_sliced_by_rows(page: "TiffPage", shape: tuple[int, ...], axes: str) -> bool:
@@ -156,8 +159,8 @@ def _is_sliced_by_rows(page: "TiffPage", shape: tuple[int, ...], axes: str) -> b
     return axes == "QYX" and page.samplesperpixel == 1 and shape[2] < min(shape[:2])
 
 
-def _without_blanks(values: Array, nodata: float | None) -> tuple[Array, Array | None]:
-    if nodata is None and values.dtype.kind != "f":
+def _without_blanks(values: Array, nodata: float) -> tuple[Array, Array | None]:
+    if math.isnan(nodata) and values.dtype.kind != "f":
         return values, None
     with np.errstate(over="ignore"):
         missing = ~np.isfinite(values) | (values == nodata)

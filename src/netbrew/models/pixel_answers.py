@@ -20,7 +20,7 @@ def segment(tiling: Tiling, image: np.ndarray, labels: Sequence[str], values: Se
         areas += np.bincount(answered.ravel(), minlength=len(labels))
         sums += probabilities.sum(axis=(0, 1), dtype=np.float64)
     return {
-        "label": labels[areas.argmax()],
+        "label": labels[int(areas.argmax())],
         "probabilities": (sums / areas.sum()).tolist(),
         "shares": (areas / areas.sum()).tolist(),
         "mask": mask,

@@ -1,7 +1,5 @@
 """Put a model's preprocessing in front of its classifier, so that one graph goes from pixels to probabilities."""
 
-import numpy as np
-
 from netbrew.errors import Origin, SpecError
 from netbrew.graph import ops
 from netbrew.graph.builder import GraphBuilder
@@ -24,7 +22,7 @@ def with_preprocessing(
     """A graph whose input `image` is NHWC pixels, RGB or grey, from 0 to 255; and the constants that it adds."""
     image, (height, width) = preprocessing.image, preprocessing.input_size
     ((name, fed),) = classifier_graph.inputs.items()
-    is_last = preprocessing.layout == "channels_last"
+    is_last, dtype = preprocessing.layout == "channels_last", fed.type.dtype
     given = (height, width, image.channels) if is_last else (image.channels, height, width)
     if not agree(fed.shape[1:], given):
         raise SpecError(f"the net takes {show(fed.shape[1:])}, but its images are {show(given)}")
@@ -34,7 +32,7 @@ def with_preprocessing(
 
     builder = GraphBuilder(classifier_graph.name, classifier_graph.batch_size)
     constants: Weights = {}
-    x = builder.input(INPUT, TensorType((BATCH, image.height, image.width, image.channels)), _ORIGIN)
+    x = builder.input(INPUT, TensorType((BATCH, image.height, image.width, image.channels), dtype), _ORIGIN)
     x = builder.add(ops.Transpose((0, 3, 1, 2)), x, origin=_ORIGIN)
     for axis, start, size in ((2, top, height), (3, left, width)):
         if size != x.shape[axis]:
@@ -46,16 +44,16 @@ def with_preprocessing(
         if mean_image is None or mean_image.shape != expected:
             found = "missing" if mean_image is None else show(mean_image.shape)
             raise SpecError(f"the mean image must be {show(expected)}, but is {found}")
-        constants[_NEGATED_MEAN] = -mean_image[:, top : top + height, left : left + width].astype(np.float32)
-        mean = Parameter(TensorType(constants[_NEGATED_MEAN].shape), _NEGATED_MEAN, Fixed(), 0, 0, True, _ORIGIN)
+        constants[_NEGATED_MEAN] = -mean_image[:, top : top + height, left : left + width].astype(dtype)
+        mean = Parameter(TensorType(constants[_NEGATED_MEAN].shape, dtype), _NEGATED_MEAN, Fixed(), 0, 0, True, _ORIGIN)
         x = builder.add(ops.Shift(1), x, builder.parameter(mean), origin=_ORIGIN)
     if any(preprocessing.mean):
-        negated = ops.Constant(tuple(-value for value in preprocessing.mean), (image.channels,))
+        negated = ops.Constant(tuple(-value for value in preprocessing.mean), (image.channels,), dtype)
         x = builder.add(ops.Shift(1), x, builder.add(negated, origin=_ORIGIN), origin=_ORIGIN)
     if preprocessing.scale != 1:
         x = builder.add(ops.Affine(scale=preprocessing.scale), x, origin=_ORIGIN)
     if preprocessing.deviation:
-        inverse = ops.Constant(tuple(1 / value for value in preprocessing.deviation), (image.channels,))
+        inverse = ops.Constant(tuple(1 / value for value in preprocessing.deviation), (image.channels,), dtype)
         x = builder.add(ops.Scale(1), x, builder.add(inverse, origin=_ORIGIN), origin=_ORIGIN)
     if is_last:
         x = builder.add(ops.Transpose((0, 2, 3, 1)), x, origin=_ORIGIN)
@@ -76,11 +74,11 @@ def _as_pixels(builder: GraphBuilder, x: Value, preprocessing: Preprocessing) ->
         return builder.add(op, *inputs, origin=_ORIGIN)
 
     if preprocessing.deviation:
-        x = add(ops.Scale(3), x, add(ops.Constant(preprocessing.deviation, (channels,))))
+        x = add(ops.Scale(3), x, add(ops.Constant(preprocessing.deviation, (channels,), x.type.dtype)))
     if preprocessing.scale != 1:
         x = add(ops.Affine(scale=1 / preprocessing.scale), x)
     if any(preprocessing.mean):
-        x = add(ops.Shift(3), x, add(ops.Constant(preprocessing.mean, (channels,))))
+        x = add(ops.Shift(3), x, add(ops.Constant(preprocessing.mean, (channels,), x.type.dtype)))
     if preprocessing.mean_image:
         mean = add(ops.Affine(scale=-1), add(ops.Transpose((1, 2, 0)), builder.parameters[_NEGATED_MEAN]))
         for axis in (0, 1):
