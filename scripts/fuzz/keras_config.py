@@ -1,6 +1,6 @@
 """Fuzz the reading of old Keras's JSON: a model is edited at random places. Only an InputError may escape.
 
-python scripts/fuzz/keras_config.py -max_total_time=600 -max_len=64
+python scripts/fuzz/keras_config.py -max_total_time=600 -max_len=40 -len_control=0
 """
 
 import json

@@ -82,7 +82,9 @@ def test_a_net_that_labels_pixels_is_imported_for_masks():
     write("old.h5", sequential((None, None, 3), conv), {"conv": arrays((1, 1, 3, 3))}, "2.2.4")
 
     assert "--input" in refuse("import", "old.h5", "--project", "old")["message"]
-    assert succeed("import", "old.h5", "--input", "4x4x3", "--project", "old")["labels"] == ["0", "1", "2"]
+    for size in ("3x4x5", "4x5x3"):
+        result = succeed("import", "old.h5", "--input", size, "--project", "old")
+        assert (result["labels"], result["preprocessing"]["image"]["width"]) == (["0", "1", "2"], 5)
 
 
 def test_a_classifier_is_trained_further_with_a_new_last_layer(data):

@@ -236,18 +236,23 @@ def test_a_mask_goes_with_its_sequence(file, version, run):
         close(found, wanted)
 
 
-@pytest.mark.filterwarnings("ignore:.*destroy the mask")
+def test_masking_skips_the_steps_that_hold_its_value(file):
+    config = sequential((5, 3), layer("Masking", "mask", mask_value=2.0), layer("LSTM", "lstm", units=4))
+    write(file, config, {"lstm": LSTM}, "2.6.0")
+
+    close(outputs(file, np.insert(STEPS, [0, 3, 5], 2, axis=1)), recur("LSTM", STEPS, *LSTM)[0][:, -1])
+
+
 def test_a_file_that_todays_keras_wrote_gives_its_answers(file):
     keras.utils.set_random_seed(0)
     frames = keras.Input((5, 3))
     both = keras.layers.Bidirectional(keras.layers.GRU(2, return_sequences=True), merge_mode="ave")(frames)
     turned, *states = keras.layers.LSTM(4, return_sequences=True, return_state=True, go_backwards=True)(both)
-    decoded = keras.layers.LSTM(4)(keras.layers.Masking(2.0)(frames), initial_state=states)
+    decoded = keras.layers.LSTM(4)(frames, initial_state=states)
     model = keras.Model(frames, [decoded, turned])
     model.save(file)
-    x = np.where(np.arange(5)[:, None] == 4, np.float32(2), STEPS)
 
-    for found, expected in zip(outputs(file, x), model(x), strict=True):
+    for found, expected in zip(outputs(file, STEPS), model(STEPS), strict=True):
         close(found, np.asarray(expected))
 
 

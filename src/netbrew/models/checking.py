@@ -66,8 +66,8 @@ class Reference:
         image = model.card.preprocessing.image
         noise, coarse, faint = np.random.default_rng(0).integers(0, 256, (3, image.height, image.width, image.channels))
         rows, columns = (np.arange(size) * min(size, 4) // size for size in (image.height, image.width))
-        pixels = np.stack([noise, coarse[rows][:, columns], 120 + faint // 16]).astype(np.float32)
-        return cls(graph, weights, dict.fromkeys(graph.inputs, pixels))
+        pixels = np.stack([noise, coarse[rows][:, columns], 120 + faint // 16])
+        return cls(graph, weights, {name: pixels.astype(x.type.dtype) for name, x in graph.inputs.items()})
 
     @classmethod
     def of_net(cls, graph: Graph, weights: Weights) -> "Reference":

@@ -12,6 +12,7 @@ from netbrew.formats.keras.arguments import shown
 MAX_CONFIG_BYTES = 2**25
 MAX_LAYERS = 20_000
 MAX_DEPTH = 16
+_MAX_NESTING, _NESTS = 100, (dict, list)
 
 INPUT, MODEL = "InputLayer", "Model"
 _MODELS = ("Sequential", "Model", "Functional")
@@ -62,6 +63,8 @@ def read_config(text: str, file: str, version: str | None, backend: str | None) 
         raise SpecError(f"the model's JSON is broken: {error.msg}", Origin(file, error.lineno)) from None
     except (ValueError, RecursionError):
         raise SpecError("the model's JSON has a number too long, or is nested too deeply", Origin(file)) from None
+    if _nesting(document) > _MAX_NESTING:
+        raise SpecError(f"the model's JSON is nested more than the limit of {_MAX_NESTING} deep", Origin(file))
     kind = document.get("class_name") if isinstance(document, dict) else None
     if kind not in _MODELS:
         raise SpecError(f"this JSON describes {shown(kind)}, not a Sequential or a functional model", Origin(file))
@@ -153,11 +156,16 @@ class _Parser:
         return SpecError(cause, Origin(self._file))
 
 
+def _nesting(document: Any) -> int:
+    depth, level = 0, [document]
+    while containers := [each.values() if isinstance(each, dict) else each for each in level if type(each) in _NESTS]:
+        depth, level = depth + 1, [value for container in containers for value in container]
+    return depth
+
+
 def _as_row(branch: Any) -> dict[str, Any]:
     match branch:
-        case {"class_name": "Sequential", "config": list() as entries} | {"config": {"layers": entries}} if (
-            branch.get("class_name") == "Sequential"
-        ):
+        case {"class_name": "Sequential", "config": {"layers": entries} | entries}:
             return {"layers": entries}
     return {"layers": [branch]}
 

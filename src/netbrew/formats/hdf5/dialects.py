@@ -45,7 +45,8 @@ _WORDS = {
 _KERNEL_AXES = ("nb_row", "nb_col", "kernel_dim1", "kernel_dim2", "kernel_dim3")
 _MERGES = {"ave": "Average", "concat": "Concatenate", "dot": "Dot", "max": "Maximum", "mul": "Multiply", "sum": "Add"}
 _READ_ELSEWHERE = ("consume_less", "forget_bias_init", "input_dtype", "input_length", "output_shape", "batch_shape")
-_ONLY_WHEN_SET = ("lora_alpha", "lora_rank", "quantization_config", "renorm_clipping", "renorm_momentum")
+_OF_RENORM = ("renorm_clipping", "renorm_momentum")
+_ONLY_WHEN_SET = ("lora_alpha", "lora_rank", "quantization_config")
 
 
 @dataclass(frozen=True)
@@ -75,15 +76,17 @@ def upgrade(kind: str, config: dict[str, Any], dialect: Dialect, origin: Origin)
         return _merge(config, origin)
     if dialect.is_keras_1:
         kind, config = _KINDS.get(kind, kind), _from_keras_1(kind, config, dialect, origin)
-    dropped = {*_READ_ELSEWHERE, *(key for key in _ONLY_WHEN_SET if not config.get(key))}
+    dropped = {*_READ_ELSEWHERE, *_OF_RENORM, *(key for key in _ONLY_WHEN_SET if not config.get(key))}
     dropped |= set() if kind == "Embedding" else {"input_dim"}
     config = {key: value for key, value in config.items() if key not in dropped}
-    if kind.startswith("CuDNN"):
+    if kind in ("CuDNNLSTM", "CuDNNGRU"):
         kind, config = kind.removeprefix("CuDNN"), config | {"recurrent_activation": "sigmoid", "reset_after": True}
     if kind == "GRU":
         config.setdefault("reset_after", False)
     if kind in ("LSTM", "GRU"):
         config.setdefault("recurrent_activation", "hard_sigmoid" if dialect.version < (2, 3) else "sigmoid")
+    if dialect.version >= (3,) and (kind == "Masking" or config.get("mask_zero")):
+        raise SpecError("Keras 3 wrote this file, and passes masks on by other rules; load it in Keras", origin)
     if kind.startswith("ConvLSTM") and dialect.backend == "theano":
         raise SpecError(f"{kind} is not supported in files that were saved under Theano", origin)
     return kind, config

@@ -104,7 +104,8 @@ class _Reader:
 def _texts(group: h5py.Group, key: str) -> list[str]:
     """An attribute's strings. Keras splits a long list into `key0`, `key1` and so on."""
     keys = [key] if key in group.attrs else takewhile(group.attrs.__contains__, (f"{key}{at}" for at in count()))
-    values = [value for each in keys for value in np.ravel(np.asarray(group.attrs[each], object))]
+    attributes = (group.attrs[each] for each in keys)
+    values = [value for each in attributes if not isinstance(each, h5py.Empty) for value in np.array(each, object).flat]
     return [value.decode() if isinstance(value, bytes) else str(value) for value in values]
 
 

@@ -1,6 +1,7 @@
 """Call a model's layers in the order in which they need each other."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from netbrew.formats.hdf5.dialects import Dialect
 from netbrew.formats.hdf5.windows import OldLayer
 from netbrew.formats.keras import Layer, Net
 from netbrew.formats.keras.arguments import shown
-from netbrew.formats.keras.recurrent import ALONG_LAST_AXIS, each_step
+from netbrew.formats.keras.recurrent import ALONG_LAST_AXIS, RECURRENT, each_step
 from netbrew.graph import Shape, Value, ops
 
 _LOWERED_HERE = ("Masking", "TimeDistributed")
@@ -25,7 +26,20 @@ def input_shapes(model: Part, given: Mapping[str, Shape]) -> dict[str, Shape]:
     if unknown := [name for name in (*given, *names) if name != FIRST_INPUT and name not in entrances]:
         raise SpecError(f"it has no input {unknown[0]!r}, but {list(entrances)}", model.origin)
     given = {name or names[0]: shape for name, shape in given.items()}
-    return {name: given[name] if name in given else _stated_shape(entrances[name]) for name in names}
+    return {
+        name: _in_own_order(given[name], entrances[name], model) if name in given else _stated_shape(entrances[name])
+        for name in names
+    }
+
+
+def _in_own_order(sizes: Shape, entrance: Part, model: Part) -> Shape:
+    """An image's size is given as CxHxW for every format. HxWxC serves too, where the file's channels show it."""
+    if any(part.kind in RECURRENT or part.arguments.get("data_format") == "channels_first" for part in model.walk()):
+        return sizes
+    stated: Shape = ()
+    with suppress(SpecError):
+        stated = _stated_shape(entrance)
+    return (*sizes[1:], sizes[0]) if len(sizes) == 3 and stated[-1:] in ((), (None,), sizes[:1]) else sizes
 
 
 def _stated_shape(entrance: Part) -> Shape:

@@ -53,5 +53,6 @@ def open_model(spec: Source, weights: Source | None) -> Opened:
     else:
         text, assumed = guess_config(own)
         warnings.append(assumed)
-    model, dialect = read_config(text, spec.name, saved and saved.version, saved and saved.backend)
+    version, backend = (saved.version, saved.backend) if saved else (None, None)
+    model, dialect = read_config(text, spec.name, version, backend)
     return Opened(model, dialect, saved, tuple(warnings))

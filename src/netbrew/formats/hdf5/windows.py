@@ -39,7 +39,7 @@ class OldLayer(Layer):
         """Keras 1 has a deconvolution state its output's size."""
         axes = slice(2, 4) if op.layout == "channels_first" else slice(1, 3)
         stated = self._stated_output
-        wanted = [None, *stated[-3:]][axes] if isinstance(stated, list) else []
+        wanted: list[Any] = [None, *stated[-3:]][axes] if isinstance(stated, list) else []
         if [type(size) for size in wanted] != [int] * len(op.window.kernel):
             raise self.error("output_shape must give the height and the width")
         cuts = []

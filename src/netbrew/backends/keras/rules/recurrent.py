@@ -14,6 +14,7 @@ from netbrew.graph import Array, GraphBuilder, Node, Value
 from netbrew.graph.cells import as_scan
 from netbrew.graph.loops import inline
 from netbrew.graph.ops.recurrent import GRU, LSTM, Gated, Recurrent, Scan, SimpleRNN
+from netbrew.graph.types import known
 
 _MOST_UNROLLED = 5000
 # Today's hard sigmoid has the slope 1/6. On inputs that are this much larger, it is the one with the slope 0.2.
@@ -46,7 +47,7 @@ def _stock_layer(emitter: Emitter, op: Recurrent, node: Node) -> Any:
     if isinstance(op, LSTM) and op.activation == "hard_sigmoid":  # it is applied to c, which no weight scales
         return None
     operands = op.split(node.inputs)
-    units = operands.weights[1].shape[0]
+    units = known(operands.weights[1].shape[0])
     settings: dict[str, Any] = {"units": units, "activation": op.activation, "use_bias": op.use_bias}
     settings |= {"return_sequences": True, "return_state": True, "go_backwards": op.reverse}
     settings |= {"reset_after": op.reset_after} if isinstance(op, GRU) else {}
