@@ -57,7 +57,7 @@ def test_windows_that_cross_channels_and_the_transposed_convolution(saved):
         x = Image(5, 4, 2, imageLayout=cudnn, tag=feature); y = Image(5, 3, 3, imageLayout=cudnn)
         K = Parameter(3, 12)
         forth = Convolution(K, x, {3, 2, 2}, mapCount=3, autoPadding=false, lowerPad={1, 0}, upperPad={1, 0})
-        back = Convolution(K, y, {3, 2, 2}, mapCount=3, autoPadding=false, lowerPad={1, 0}, upperPad={1, 0}, transpose=1)
+        back = Convolution(K, y, {3, 2, 2}, autoPadding=false, lowerPad={1, 0}, upperPad={1, 0}, transpose=1)
         maxout = Pooling(x, max, {1, 1, 2}, stride={1, 1, 2}, autoPadding=false)
         doubled = Convolution(Parameter(2, 1, init=fixedValue, value=3), x, {1, 1, 1})
     """

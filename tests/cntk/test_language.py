@@ -1,6 +1,7 @@
 """NDL and its configs, as people write them and as they get them wrong."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,15 @@ def test_included_files_and_joined_macro_files(saved, inspected):
     builder = r'ndlMacros = "$Dir$\..\..\a.ndl+lib\b.ndl"; networkDescription = $Dir$/net.NDL; run = net'
 
     assert inspected(config(builder, "Dir = D:\\gone\ninclude = sizes.config"), "main.cntk")["parameters"] == 12
+
+
+@pytest.mark.parametrize("net", [f"{X}z = L(x)", f"run = m; m = [ {X}z = L(x) ]", config("run = n", f"n = [ {NET} ]")])
+def test_a_net_takes_the_place_of_the_one_that_a_config_names(saved, net):
+    saved("L(v) = Times(Parameter(2, 0), v)", "macros.ndl")
+    spec = open_source(saved(config("ndlMacros = macros.ndl; run = own", f"own = [ {X} ]"), "x.cntk"), trusted=False)
+    given = open_source(saved(net, "other/net.ndl"), trusted=False)
+
+    assert describe(read(replace(spec, net=given), Asked()))["parameters"] == 8
 
 
 def test_an_uploaded_config_reads_nothing_outside_its_folder(saved):

@@ -1,8 +1,6 @@
 """The SGD block as a recipe, and a net fitted to a dataset."""
 
-import json
 import re
-import shutil
 from dataclasses import replace
 from pathlib import Path
 

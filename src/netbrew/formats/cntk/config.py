@@ -58,7 +58,7 @@ class Files:
     def beside(self, name: Text) -> Source:
         if not name.text:
             raise SpecError("a file's name is empty", name.origin)
-        return (self.spec.net and self.spec.net.find(name.text)) or self.spec.beside(name.text, name.origin)
+        return self.spec.find(name.text) or (self.spec.net or self.spec).beside(name.text, name.origin)
 
     def count(self, text: str, origin: Origin) -> str:
         self._characters += len(text)
@@ -93,7 +93,7 @@ class Setting:
     @cached_property
     def block(self) -> "Block":
         if not self.groups:
-            raise SpecError("a block in [ ] is needed here", self.origin)
+            raise SpecError("a block in [ ] is needed here, with nothing more on the line of its ]", self.origin)
         block = Block(self.owner.files, self.origin, self.owner)
         for file, group in self.groups:
             block.read(file, group.pieces)
@@ -127,14 +127,14 @@ class Block:
 
     def value(self, key: str) -> Text | None:
         setting = self.find(key)
-        return setting and setting.value
+        return setting.value if setting else None
 
     def value_or(self, key: str, default: str) -> Text:
         return self.value(key) or Text(default, self.origin)
 
     def block(self, key: str) -> "Block | None":
         setting = self.find(key)
-        return setting and setting.block
+        return setting.block if setting else None
 
     def substituted(self, script: Text, *, is_ndl: bool = False, within: tuple[str, ...] = ()) -> Text:
         """In NDL the nearest variable of a name counts, and an unknown one is empty. Elsewhere the outermost counts."""

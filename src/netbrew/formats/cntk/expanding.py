@@ -52,20 +52,20 @@ class _Reference:
 
 
 def expand(script: Script, origin: Origin, *, has_macro_files: bool) -> Net:
-    return _Expansion(script, has_macro_files).net(origin)
+    return _Expansion(script, origin, has_macro_files).net()
 
 
 class _Expansion:
-    def __init__(self, script: Script, has_macro_files: bool) -> None:
-        self._script, self._has_macro_files = script, has_macro_files
+    def __init__(self, script: Script, origin: Origin, has_macro_files: bool) -> None:
+        self._script, self._origin, self._has_macro_files = script, origin, has_macro_files
         self._sites: list[tuple[Site, list[_Bound], dict[str, _Bound]]] = []
         self._tags: list[tuple[_Bound, _Bound, str]] = []
         self._aliases: dict[str, _Bound] = {}
         self._warnings: dict[str, str] = {}
         self._calls = self._words = self._unnamed = 0
 
-    def net(self, origin: Origin) -> Net:
-        top = _Scope("")
+    def net(self) -> Net:
+        top, origin = _Scope(""), self._origin
         self._run(self._script.statements, top, 0)
         for site, arguments, options in self._sites:
             site.arguments = [self._argument(each) for each in arguments]
@@ -74,11 +74,14 @@ class _Expansion:
         for tag, bound, name in self._tags:
             if role := _role(self._option(tag), origin):
                 roles[role].setdefault(as_node(self._argument(bound), origin), name)
+        spellings = {name.lower(): name for name in (*self._aliases, *(site.name for site, _, _ in self._sites))}
         for key, role in _LISTS.items():
             listed = top.names.get(key, ())
             for bound in listed if isinstance(listed, tuple) else [listed]:
                 site = as_node(self._argument(bound), origin)
-                spelled = self._spelled(bound.word.text) if isinstance(bound, _Reference) else site.name
+                spelled = (
+                    spellings.get(bound.word.text.lower(), site.name) if isinstance(bound, _Reference) else site.name
+                )
                 roles[role].setdefault(site, spelled)
         aliases = {name: self._argument(bound) for name, bound in self._aliases.items()}
         for word in aliases.values():
@@ -124,7 +127,7 @@ class _Expansion:
         self._spend(len(value.text) // 16, origin)
         return _Reference(value, scope) if isinstance(value, Name) else value
 
-    def _spend(self, words: int, origin: Origin | None) -> None:
+    def _spend(self, words: int, origin: Origin) -> None:
         self._words += words
         if self._words > MAX_WORDS:
             raise SpecError(f"with its macros expanded, the net passes the limit of {MAX_WORDS:,} words", origin)
@@ -189,48 +192,38 @@ class _Expansion:
             return cause
         return f"{cause}. If it is in a file of macros, open the config that names that file, or add ndlMacros=FILE"
 
-    def _spelled(self, name: str) -> str:
-        """The name in the letter case of its definition."""
-        names = (*self._aliases, *(site.name for site, _, _ in self._sites))
-        self._spend(len(names) // 100, None)
-        return next((each for each in names if len(each) == len(name) and each.lower() == name.lower()), name)
-
     def _option(self, bound: _Bound) -> Argument:
         """A word is only a variable's value if that is no node."""
         value = self._argument(bound)
         return bound.word if isinstance(value, Site) and isinstance(bound, _Reference) else value
 
     def _argument(self, bound: _Bound) -> Argument:
-        """A macro's call stands for its result."""
-        calls: dict[_Scope, None] = {}
-        while isinstance(bound, _Scope | _Reference):
-            if isinstance(bound, _Reference):
-                bound = _follow(bound)
-                continue
-            if bound in calls:
-                word = next(each.result.word for each in calls if isinstance(each.result, _Reference))
-                raise SpecError(f"{bound.name} stands for itself", word.origin)
-            calls[bound] = None
-            assert bound.result is not None
-            bound = bound.result
-        for scope in calls:
-            scope.result = bound
-        if not isinstance(bound, tuple):
-            return bound
-        self._spend(len(bound), None)
-        return tuple(map(self._member, bound))
+        value = _result(bound)
+        if not isinstance(value, tuple):
+            return value
+        self._spend(len(value), self._origin)
+        members = [member for member in map(_result, value) if not isinstance(member, tuple)]
+        if len(members) < len(value):
+            word = next(each.word for each in value if isinstance(each, _Reference))
+            raise SpecError("a list holds numbers or nodes, and no other list", word.origin)
+        return tuple(members)
 
-    def _member(self, bound: _Bound) -> Site | Text:
-        seen: set[_Scope] = set()
-        value = bound
-        while isinstance(value, _Scope | _Reference) and value not in seen:
-            self._spend(1, None)
-            seen.update([value] if isinstance(value, _Scope) else [])
-            value = _follow(value) if isinstance(value, _Reference) else value.result or ()
-        if not isinstance(value, Site | Text):
-            assert isinstance(bound, _Reference)
-            raise SpecError(f"a list holds numbers or nodes, and {bound.word} is neither", bound.word.origin)
-        return value
+
+def _result(bound: _Bound) -> "Site | Text | tuple[_Bound, ...]":
+    """A macro's call stands for its result."""
+    calls: dict[_Scope, None] = {}
+    while isinstance(bound, _Scope | _Reference):
+        if isinstance(bound, _Reference):
+            bound = _follow(bound)
+        elif bound in calls:
+            word = next(each.result.word for each in calls if isinstance(each.result, _Reference))
+            raise SpecError(f"{bound.name} stands for itself", word.origin)
+        else:
+            assert bound.result is not None
+            calls[bound], bound = None, bound.result
+    for scope in calls:
+        scope.result = bound
+    return bound
 
 
 def _follow(first: _Reference) -> _Bound:

@@ -48,6 +48,8 @@ class Job:
     def script(self) -> Script:
         script, builder = Script(), self.builder
         given = self.files.spec.net
+        if given and (own := find_job(given)).bare is None:  # a config brings its own macros
+            return own.script()
         if not given and not self.command.find(_BUILDER):
             for key, refusal in _OTHER_BUILDERS.items():
                 if other := self.command.find(key):
@@ -106,9 +108,21 @@ def _section(block: Block, name: Text) -> Setting:
     return setting
 
 
+def _choice(key: str, file: Block, builder: Block) -> Setting | None:
+    """The config's comes before the file's own, unless it was meant for the net that this file replaces."""
+    setting = builder.find(key)
+    if (
+        setting
+        and builder.files.spec.net
+        and any(n.text.lower() not in file.settings for n in setting.value.split(":"))
+    ):
+        setting = None
+    return setting or file.settings.get(key)
+
+
 def _parts(file: Block, builder: Block, whole: Text | None) -> list[Text]:
-    """The sections that `load` and then `run` name, or else the whole file. The config's keys come before its own."""
-    chosen = [setting for key in ("load", "run") if (setting := builder.find(key) or file.settings.get(key))]
+    """The sections that `load` and then `run` name, or else the whole file."""
+    chosen = [setting for key in ("load", "run") if (setting := _choice(key, file, builder))]
     names = [name for setting in chosen for name in setting.value.split(":") if name.text]
     if names:
         sections = dict.fromkeys(_section(file, name) for name in names)
