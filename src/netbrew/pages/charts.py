@@ -21,15 +21,24 @@ class Chart:
     y_ticks: list[tuple[float, str]]
 
 
-def line_chart(name: str, measurements: Sequence[Measurement]) -> Chart | None:
-    """One measured value against the iteration, with a line for each phase. None if it was never finite."""
+def run_charts(measurements: Sequence[Measurement]) -> list[Chart]:
+    """One for each value that was ever finite, with a line for each phase. The loss is first, and the rate last."""
+    names = dict.fromkeys(["loss", *(name for row in measurements for name in row.values)])
+    in_order = sorted(names, key=lambda name: name == "learning_rate")
+    return [chart_of(name, series) for name in in_order if (series := series_of(name, measurements))]
+
+
+def series_of(name: str, measurements: Sequence[Measurement]) -> dict[str, list[Point]]:
+    """One measured value against the iteration, by phase."""
     series: dict[str, list[Point]] = {}
     for row in measurements:
         if (value := row.values.get(name)) is not None:
             series.setdefault(row.phase, []).append((row.iteration, value))
-    series = {phase: _thinned(points) for phase, points in sorted(series.items(), reverse=True)}
-    if not series:
-        return None
+    return {phase: _thinned(points) for phase, points in sorted(series.items(), reverse=True)}
+
+
+def chart_of(name: str, series: dict[str, list[Point]]) -> Chart:
+    """Some line must have a point."""
     xs, ys = zip(*(point for points in series.values() for point in points), strict=True)
     across, up = _ticks(min(xs), max(*xs, min(xs) + 1), least_step=1), _ticks(min(0, *ys), max(0, *ys))
     return Chart(
@@ -57,3 +66,8 @@ def _ticks(low: float, high: float, least_step: float = 0) -> list[float]:
 
 def _share(value: float, ticks: list[float]) -> float:
     return (value - ticks[0]) / (ticks[-1] - ticks[0])
+
+
+def line_chart(name: str, measurements: Sequence[Measurement]) -> Chart | None:
+    series = series_of(name, measurements)
+    return chart_of(name, series) if series else None

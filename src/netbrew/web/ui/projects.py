@@ -1,0 +1,111 @@
+"""The list of projects, a project's page, and what can be done there."""
+
+from typing import Any
+
+from fastapi import Request, Response
+
+from netbrew.schemas.web_requests import NewProject, NewRun
+from netbrew.service import catalog, launching, uploads
+from netbrew.service.projects import describe_project
+from netbrew.service.serving import find_version
+from netbrew.storage.projects import check_project_name
+from netbrew.storage.runs import ACTIVE
+from netbrew.web import classify, forms
+from netbrew.web.access import TheCaller, TheModel, TheProject, TheWorkspace
+from netbrew.web.ui.routing import field, go_to, page, page_router
+from netbrew.web.uploads import upload
+
+_A_PAGE, _LIKELIEST = 30, 5
+router = page_router()
+router.put("/projects/{name}/uploads/{file}", status_code=202, name="upload_from_page")(upload)
+
+
+@router.get("")
+def projects_page(request: Request, workspace: TheWorkspace, user: TheCaller, after: str | None = None) -> Response:
+    listed = catalog.list_projects(workspace, user, _A_PAGE, after)
+    for project in listed["projects"]:
+        serving = workspace.versions.find(project["project"])
+        project["metrics"] = serving.metrics if serving else {}
+        project["run"] = next(iter(workspace.runs.newest(project["project"], 1)), None)
+    return page(request, "projects", **listed, runs=catalog.list_runs(workspace, user, None, 10)["runs"])
+
+
+@router.get("/runs")
+def runs_page(request: Request, workspace: TheWorkspace, user: TheCaller, after: str | None = None) -> Response:
+    return page(request, "runs", **catalog.list_runs(workspace, user, None, _A_PAGE, after))
+
+
+@router.post("/projects")
+def create_from_page(request: Request, workspace: TheWorkspace, user: TheCaller) -> Response:
+    check_project_name(name := field(request, "name"))
+    launching.create_project(workspace, user, NewProject(name=name))
+    return go_to("projects", name)
+
+
+@router.get("/projects/{name}")
+def project_page(
+    request: Request,
+    project: TheProject,
+    workspace: TheWorkspace,
+    user: TheCaller,
+    after: str | None = None,
+    everything: bool = False,
+) -> Response:
+    versions = list(reversed(workspace.versions.all(project.name)))
+    uploaded = uploads.list_uploads(workspace, project.name)[::-1]
+    runs = catalog.list_runs(workspace, user, project.name, _A_PAGE, after)
+    datasets = {
+        each["dataset"]: each for each in catalog.list_datasets(workspace, user, project.name, 10_000)["datasets"]
+    }
+    in_order = dict.fromkeys([project.dataset_id, *(run["dataset"] for run in runs["runs"])])
+    most = None if everything else _A_PAGE
+    return page(
+        request,
+        "project",
+        project=describe_project(workspace, project.name),
+        serving=next((each for each in versions if each.version == project.serving_version), None),
+        can_roll_back=bool(project.served_before),
+        versions=versions[:most],
+        uploads=uploaded[:most],
+        has_more=not everything and max(len(versions), len(uploaded)) > _A_PAGE,
+        datasets=[datasets[each] for each in in_order if each in datasets],
+        is_live=any(run["status"] in ACTIVE for run in runs["runs"]),
+        **runs,
+    )
+
+
+@router.post("/projects/{name}/runs")
+def train_from_page(project: TheProject, workspace: TheWorkspace, user: TheCaller) -> Response:
+    return go_to("runs", launching.start_run(workspace, user, project.name, NewRun()))
+
+
+@router.post("/projects/{name}/rollback")
+def roll_back_from_page(project: TheProject, workspace: TheWorkspace) -> Response:
+    workspace.versions.roll_back(project.name)
+    return go_to("projects", project.name)
+
+
+@router.post("/models/{model}/promote")
+def promote_from_page(found: TheModel, workspace: TheWorkspace) -> Response:
+    workspace.versions.promote(found)
+    return go_to("projects", found.project)
+
+
+@router.post("/projects/{name}/withdraw")
+def withdraw_from_page(request: Request, project: TheProject, workspace: TheWorkspace) -> Response:
+    withdrawn = uploads.withdraw_upload(workspace, project.name, field(request, "upload"))
+    return page(request, "withdrawn", upload=withdrawn) if withdrawn["warnings"] else go_to("projects", project.name)
+
+
+@router.post("/projects/{name}/classify")
+async def classify_from_page(request: Request, name: str, workspace: TheWorkspace, user: TheCaller) -> Response:
+    with classify.taking_turn(request, user) as reserve:
+        version = await find_version(workspace, user, name, None)
+        pictures = classify.pictures_among(await forms.read_parts(request, reserve))
+        answer = await classify.answer_for(request, version, pictures)
+    return page(request, "answers", answers=[_likeliest(answer["labels"], each) for each in answer["predictions"]])
+
+
+def _likeliest(labels: list[str], prediction: dict[str, Any]) -> dict[str, Any]:
+    pairs = sorted(zip(labels, prediction["probabilities"], strict=True), key=lambda pair: -pair[1])
+    return prediction | {"likeliest": pairs[:_LIKELIEST]}
