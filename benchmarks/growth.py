@@ -34,10 +34,16 @@ def members(archive: Path) -> Files:
 def parted(files: Callable[[], Files], stem: Path, is_later: Callable[[int, str], bool]) -> list[Path]:
     """The first upload, and the addition."""
 
-    def part(later: bool) -> Files:
-        yield from (file for number, file in enumerate(files()) if is_later(number, file[0]) == later)
+    later: list[tuple[str, bytes]] = []
 
-    return [pack(stem.with_name(f"{stem.name}-{number}.tar.gz"), part(bool(number))) for number in (0, 1)]
+    def first() -> Files:
+        for number, file in enumerate(files()):
+            if is_later(number, file[0]):
+                later.append(file)
+            else:
+                yield file
+
+    return [pack(Path(f"{stem}-0.tar.gz"), first()), pack(Path(f"{stem}-1.tar.gz"), later)]
 
 
 def as_commands(uploads: list[Path], home: str) -> list[float]:

@@ -12,7 +12,7 @@ from prefect.client.schemas.actions import ArtifactCreate
 from netbrew.datasets import Dataset
 from netbrew.evaluation.pixel_scores import per_class
 from netbrew.evaluation.scores import Scores
-from netbrew.pages.charts import Chart, line_chart
+from netbrew.pages.charts import Chart, chart_of, series_of
 from netbrew.schemas.models import Evaluation, ModelCard, Outcome
 from netbrew.schemas.runs import Measurement
 from netbrew.storage.workspace import Workspace
@@ -77,7 +77,7 @@ def of_results(workspace: Workspace, outcome: Outcome, evaluation: str) -> list[
 
 
 def _curves(measurements: Sequence[Measurement]) -> bytes:
-    charts = [chart for name in ("loss", "accuracy") if (chart := line_chart(name, measurements))]
+    charts = [chart for name in ("loss", "accuracy") if (chart := chart_of(name, series_of(name, measurements)))]
     picture = Image.new("RGB", (_PANEL[0], _PANEL[1] * max(len(charts), 1)), "white")
     for place, chart in enumerate(charts):
         picture.paste(_panel(chart), (0, place * _PANEL[1]))

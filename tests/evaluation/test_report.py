@@ -30,6 +30,9 @@ def test_the_report_shows_its_figures_and_loads_nothing(tmp_path):
         assert page.locator("#confusion tbody th").all_inner_texts() == [HOSTILE, "cross", "ring"]
         assert page.locator("#confusion td").all_inner_texts() == ["6", "", "", "", "6", "", "", "2", "6"]
         assert page.locator("#classes tr").last.inner_text().split() == ["ring", "100.0%", "75.0%", "85.7%", "8"]
-        assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)") == [16, 16]
+        assert page.locator("#mistakes img").evaluate_all("images => images.map(image => image.naturalWidth)") == [
+            16,
+            16,
+        ]
         assert "labelled ring" in page.inner_text("#mistakes")
-        assert page.locator("svg polyline").count() == 4
+        assert page.locator(".chart svg polyline").count() == 4

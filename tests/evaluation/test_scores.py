@@ -4,7 +4,7 @@ import pytest
 from netbrew.evaluation.paired import chance_of_losing
 from netbrew.evaluation.scores import Scores
 from netbrew.evaluation.tables import metrics_csv
-from netbrew.pages.charts import line_chart
+from netbrew.pages.charts import chart_of, series_of
 from netbrew.schemas.models import Evaluation
 from netbrew.schemas.runs import Measurement
 
@@ -42,6 +42,6 @@ def test_a_blobs_name_is_no_formula_in_the_csv():
 @pytest.mark.parametrize("values", [[0], [1, 1], [-3, 1e-9], [1e30, 2], [0.3] * 5000])
 def test_every_point_of_a_chart_is_inside_it(values):
     rows = [Measurement(phase="train", iteration=n, values={"loss": value}) for n, value in enumerate(values)]
-    points = line_chart("loss", rows).lines["train"]
+    points = chart_of("loss", series_of("loss", rows)).lines["train"]
     assert 0 < len(points) <= 500
     assert all(-1e-5 <= share <= 1 + 1e-5 for point in points for share in point)

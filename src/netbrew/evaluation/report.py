@@ -12,7 +12,7 @@ from netbrew.evaluation.pixel_report import render_pixel_report
 from netbrew.evaluation.scores import Scores
 from netbrew.models.model import Model
 from netbrew.pages import render, thumbnail
-from netbrew.pages.charts import line_chart
+from netbrew.pages.charts import run_charts
 from netbrew.schemas.models import Change, Comparison, Evaluation, ModelCard, Verdict
 from netbrew.schemas.pixels import PixelEvaluation
 from netbrew.schemas.requests import SCRATCH
@@ -37,15 +37,13 @@ class Finished:
 
 
 def render_report(workspace: Workspace, run: Finished, verdict: Verdict) -> str:
-    names = dict.fromkeys(["loss", *(name for row in run.measurements for name in row.values)])
-    charts = [line_chart(name, run.measurements) for name in sorted(names, key=lambda name: name == "learning_rate")]
     shared = {
         "project": run.project,
         "card": run.model.card,
         "plan": run.plan,
         "warnings": run.warnings,
         "training_images": len(run.dataset.train),
-        "charts": [chart for chart in charts if chart],
+        "charts": run_charts(run.measurements),
         "diagram": to_svg(run.model.graph),
         "verdict": None if run.project == SCRATCH else verdict,
         "changes": [(each, _pictures_of_changes(workspace, each)) for each in verdict.comparisons],
