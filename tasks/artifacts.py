@@ -77,7 +77,7 @@ def of_results(workspace: Workspace, outcome: Outcome, evaluation: str) -> list[
 
 
 def _curves(measurements: Sequence[Measurement]) -> bytes:
-    charts = [chart for name in ("loss", "accuracy") if (chart := chart_of(name, series_of(name, measurements)))]
+    charts = [chart_of(name, series) for name in ("loss", "accuracy") if (series := series_of(name, measurements))]
     picture = Image.new("RGB", (_PANEL[0], _PANEL[1] * max(len(charts), 1)), "white")
     for place, chart in enumerate(charts):
         picture.paste(_panel(chart), (0, place * _PANEL[1]))
