@@ -1,6 +1,6 @@
 """How far the pretrained presets' 1,000 ImageNet scores are from PyTorch's, from the same pixels.
 
-    python scripts/compare_with_torch.py PYTHON    # a Python that has torch and safetensors
+python scripts/compare_with_torch.py PYTHON    # a Python that has torch and safetensors
 """
 
 import subprocess

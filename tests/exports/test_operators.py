@@ -9,7 +9,8 @@ from netbrew.errors import Origin, SpecError
 from netbrew.graph import BATCH, GraphBuilder, Parameter, TensorType, ops
 from netbrew.graph.distributions import Fixed
 from tests.support.golden import assert_all_close, random_weights
-from tests.support.real_caffe import in_netbrew, in_onnx_runtime, through_prototxt
+from tests.support.real_caffe import in_netbrew, in_onnx_runtime, rewritten_in_caffe, through_prototxt
+from tests.support.reference import needs_caffe
 
 ORIGIN = Origin("net.spec", 7, "odd")
 FIRST, LAST = "channels_first", "channels_last"
@@ -48,6 +49,11 @@ IN_BOTH = [
     single(ops.Normalize(1, 0.1), IMAGE, stored=[(4,), (4,)]),
     single(ops.Conv(window(((1, 0), (1, 0))), FIRST), IMAGE, stored=[(2, 4, 3, 2)]),
     single(ops.MaxPool(window(((0, 4), (0, 1)), (2, 2), (8, 3)), FIRST), (BATCH, 4, 7, 6)),
+    *(single(ops.Conv(window(pads), FIRST), IMAGE, stored=[(2, 4, 3, 2)]) for pads in (UNEVEN, DEEP)),
+    single(ops.ConvTranspose(window(UNEVEN), FIRST), IMAGE, stored=[(4, 2, 3, 2)]),
+    single(ops.MaxPool(window(((0, 1), (0, 1)), (2, 2), (1, 1)), FIRST), IMAGE),
+    *(single(ops.Pad((*NONE, *pads), mode), IMAGE) for pads in (DEEP, CUT) for mode in ("zero", "mirror")),
+    *(single(ops.Repeat(axis, 3), IMAGE) for axis in (1, 3)),
 ]
 IN_ONNX_ALONE = [
     *(single(ops.Conv(window(pads), LAST, 2), IMAGE, stored=[(3, 2, 3, 4), (4,)]) for pads in (UNEVEN, CUT)),
@@ -90,6 +96,12 @@ def test_in_onnx(case):
 @pytest.mark.parametrize("case", IN_BOTH, ids=name_of)
 def test_in_caffe(case):
     assert_all_close(through_prototxt(*case), in_netbrew(*case))
+
+
+@needs_caffe
+def test_in_real_caffe():
+    for case, found in zip(IN_BOTH, rewritten_in_caffe(IN_BOTH), strict=True):
+        assert_all_close(found, in_netbrew(*case))
 
 
 @pytest.mark.parametrize("case", IN_ONNX_ALONE, ids=name_of)

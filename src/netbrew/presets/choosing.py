@@ -38,11 +38,12 @@ def fit(name: str | None, data: DataFacts, time_limit: float, weights: Source | 
     time_limit = 0 if time_limit == inf else time_limit
     backbone = pretrained.architecture(weights) if weights else None
     name, why = (name, "it was asked for") if name else _suiting(data, time_limit, backbone)
-    if data.target == "image" or (name == "unet") != (data.target == "mask"):
-        advice = {"class": "choose small or resnet18", "mask": "choose unet", "image": "give a net with --net"}
-        raise InputError(
-            f"the preset {name} does not fit a dataset whose targets are a {data.target} each; {advice[data.target]}"
-        )
+    if data.target == "image":
+        raise InputError("no preset learns to give images back; give an autoencoder with --net")
+    if name == "unet" and data.target != "mask":
+        raise InputError("the preset unet needs masks, and these images have classes; choose small or resnet18")
+    if name != "unet" and data.target == "mask":
+        raise InputError(f"the preset {name} gives an image one class, and these images have masks; choose unet")
     if name.startswith("resnet"):
         preset = _resnet(name, data, time_limit, weights if backbone else None, may_fetch)
     elif weights and backbone:

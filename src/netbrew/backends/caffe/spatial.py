@@ -81,7 +81,7 @@ def _slide(
     early: Sequence[int] = (),
     **fields: Any,
 ) -> Term:
-    """A layer that makes `counts` windows in Caffe. Those that the graph lacks are cut off, `early` ones at the start."""
+    """A layer that makes `counts` windows in Caffe. Those that the graph lacks are cut off, `early` ones first."""
     wanted, shape = raiser.term.shape, [*raiser.term.shape[:2], *counts]
     starts = [0, 0, *(early or [0] * len(counts))]
     axes = zip(counts, starts[2:], wanted[2:], strict=True)

@@ -20,7 +20,7 @@ _FAMILIES: dict[str, tuple[type[Op], ...]] = {
     "other": (ops.KerasLayer, ops.Repeat, ops.Pad, Op),
 }
 _WORDS = {"normalize": "batch_norm", "batch_normalize": "batch_norm", "local_response_norm": "LRN"}
-_ACTIVATIONS = (ops.Softmax, *_FAMILIES["activation"])
+_ACTIVATIONS: tuple[type[Op], ...] = (ops.Softmax, *_FAMILIES["activation"])
 
 
 @dataclass(frozen=True)

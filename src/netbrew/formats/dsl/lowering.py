@@ -55,8 +55,8 @@ class Lowering:
             case dsl.Deconv():
                 window = _window(part.kernel, part.stride, part.pad)
                 reach = prod(-(-size // stride) for size, stride in zip(window.kernel, window.strides, strict=True))
-                shape = (x.shape[1], self._outputs(part))
-                blobs = self._linear(part, (*shape, *window.kernel), product([x.shape[1], reach]))
+                kernel = (x.shape[1], self._outputs(part), *window.kernel)
+                blobs = self._linear(part, kernel, product([x.shape[1], reach]))
                 return self.add(ops.ConvTranspose(window, "channels_first"), x, *blobs)
             case Pool():
                 return self.add(_pool(part, x), x)

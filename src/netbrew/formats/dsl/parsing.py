@@ -6,16 +6,18 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from netbrew import dsl
-from netbrew.dsl.blocks import MAX_DEPTH, Group
+from netbrew.dsl.blocks import MAX_DEPTH, MAX_LAYERS, Group
 from netbrew.dsl.net import FORMAT_VERSION
 from netbrew.dsl.settings import Checked
 from netbrew.errors import Origin, SpecError
 from netbrew.formats.contract import Source
 
 MAX_BYTES = 8 * 2**20
+_MOST_OBJECTS = 4 * MAX_LAYERS  # with their initialisers
 
 _TYPES: dict[str, type[Checked]] = {
     name: getattr(dsl, name) for name in dsl.__all__ if name not in ("CLASSES", "Block", "Initializer")
@@ -54,7 +56,10 @@ def _load(spec: Source) -> _Object:
 
     try:
         text = spec.data.decode("utf-8-sig")
-        lines = iter(list(_lines_of_objects(text, spec.name)))
+        starts = list(islice(_lines_of_objects(text, spec.name), _MOST_OBJECTS + 1))
+        if len(starts) > _MOST_OBJECTS:
+            raise SpecError(f"passes the limit of {MAX_LAYERS:,} layers", Origin(spec.name, starts[-1]))
+        lines = iter(starts)
         data: _Object = json.loads(text, object_hook=placed)
     except json.JSONDecodeError as error:
         raise SpecError(f"this is not valid JSON: {error.msg}", Origin(spec.name, error.lineno)) from None

@@ -1,0 +1,143 @@
+import os
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+import pytest
+from safetensors.numpy import save
+
+from netbrew import presets
+from netbrew.errors import InputError, NetbrewError
+from netbrew.formats.arrays import read_arrays
+from netbrew.formats.contract import DataFacts, Source
+from netbrew.formats.dsl import front
+from netbrew.presets import pretrained
+from netbrew.schemas.recipe import Recipe
+from tests.support.commands import succeed
+from tests.support.images import shapes, shapes_archive, write_archive
+from tests.support.resnets import imagenet_scores, patterns
+
+# For every 200th class, as scripts/compare_with_torch.py prints them.
+IN_PYTORCH = {
+    "resnet18": [[-10.1483, -9.8684, -6.4141, -4.2525, -7.0436], [-7.3722, -8.8825, -7.2716, -5.2169, -9.3736]],
+    "resnet50": [[-9.8831, -11.2267, -7.3415, -7.3259, -7.9282], [-7.8737, -7.4704, -5.8771, -3.9216, -8.106]],
+}
+
+
+def facts(size, images=1000, channels=3, target="class"):
+    return DataFacts(target, ("a", "b"), size, True, channels, images)
+
+
+@cache
+def from_the_hub(name):
+    try:
+        return pretrained.fetch(name)
+    except NetbrewError as error:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+
+
+@pytest.mark.parametrize(
+    ("data", "seconds", "name", "why"),
+    [
+        (facts((28, 28), channels=1), 0, "small", "small (28x28)"),
+        (facts((1, 3), images=2), 5, "small", "small"),
+        (facts((500, 300), channels=8), 0, "small", "8 bands"),
+        (facts((480, 640), images=40), 9000, "resnet18-frozen", "20 a class"),
+        (facts((480, 640), channels=1), 60, "resnet18-frozen", "time limit"),
+        (facts((96, 96)), 3600, "resnet18", "time enough"),
+        (facts((70, 5), target="mask"), 0, "unet", "masks"),
+    ],
+)
+def test_the_choice_is_explained_and_fits_the_data(data, seconds, name, why):
+    preset = presets.choose(None, data, seconds, None, pretrained=False)
+
+    fitted = front.trainable(preset.spec, data, Recipe(max_iter=0, **preset.keys), None)
+
+    assert (preset.name, presets.is_preset(name.upper()), fitted.target) == (name, True, data.target)
+    assert name in preset.notes[0] and why in preset.notes[0]
+    if name.endswith("frozen"):
+        assert [each.name for each in fitted.train.parameters if each.lr_mult] == ["fc/0", "fc/1"]
+        assert not fitted.train.updates
+
+
+def test_more_images_or_time_change_the_recipe_and_not_the_net():
+    few, many = (presets.choose(None, facts((32, 32), images), time, None) for images, time in ((50, 0), (9000, 600)))
+
+    assert few.spec.data == many.spec.data
+    assert few.keys != many.keys
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("unet", facts((8, 8)), "choose small"),
+        ("small", facts((8, 8), target="mask"), "choose unet"),
+        (None, facts((8, 8), target="image"), "--net"),
+        ("resnet18", facts((99, 99), channels=5), "5 bands"),
+    ],
+)
+def test_a_preset_that_cannot_fit_says_so(name, data, message):
+    with pytest.raises(InputError, match=message):
+        presets.choose(name, data, 0, None)
+
+
+@pytest.mark.parametrize("name", IN_PYTORCH)
+def test_scores_are_pytorchs(name):
+    np.testing.assert_allclose(
+        imagenet_scores(name, from_the_hub(name), patterns(224))[:, ::200], IN_PYTORCH[name], atol=1e-3
+    )
+
+
+def test_weights_come_from_a_named_folder(tmp_path, monkeypatch):
+    file = from_the_hub("resnet18")
+    monkeypatch.setenv("NETBREW_PRETRAINED", str(tmp_path))
+    with pytest.raises(InputError, match="NETBREW_PRETRAINED: there is no"):
+        presets.choose(None, facts((99, 99)), 0, None)
+    (tmp_path / "model.safetensors").write_bytes(file.data)
+
+    assert str(tmp_path) in presets.choose(None, facts((99, 99)), 0, None).notes[1]
+    with pytest.raises(InputError, match="not the weights of a resnet50"):
+        presets.choose("resnet50", facts((99, 99)), 0, None)
+
+
+def test_a_deeper_nets_weights_are_not_cut_to_fit():
+    arrays = read_arrays(from_the_hub("resnet18"))
+    deeper = Source("resnet34", save(arrays | {"layer1.2.conv1.weight": arrays["layer1.1.conv1.weight"]}))
+
+    with pytest.raises(InputError, match="layer1.2.conv1/0 is 64x64x3x3 in these weights, and absent in a resnet18"):
+        presets.choose(None, facts((99, 99)), 0, deeper)
+
+
+def test_a_hub_out_of_reach_is_explained(tmp_path):
+    closed = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    program = "from netbrew.presets.pretrained import fetch; fetch('resnet18')"
+
+    ended = subprocess.run([sys.executable, "-c", program], env=os.environ | closed, capture_output=True, check=False)
+
+    assert b"NETBREW_PRETRAINED, or train from scratch with --net small" in ended.stderr
+
+
+@pytest.mark.slow
+def test_small_images_need_no_spec(tmp_path):
+    result = succeed("train", shapes_archive(tmp_path / "data.zip", size=12), "--set", "epochs=20")
+
+    assert result["metrics"]["accuracy"] > 0.9
+    assert "the preset is small" in result["notes"][0]
+
+
+@pytest.mark.slow
+def test_photographs_of_mixed_sizes_and_colours_are_fine_tuned_and_exported(tmp_path):
+    (tmp_path / "weights").mkdir()
+    (tmp_path / "weights" / "model.safetensors").write_bytes(from_the_hub("resnet18").data)
+    classes = ("cross", "ring")
+    images = shapes(classes, 4, size=80) | shapes(classes, 3, size=100, seed=1, colour=True)
+    data, model = write_archive(tmp_path / "photos.zip", images), tmp_path / "model"
+
+    result = succeed("train", data, "--weights", tmp_path / "weights", "--set", "epochs=30", "--out", model)
+
+    assert result["metrics"]["accuracy"] == 1
+    assert "the preset is resnet18-frozen" in result["notes"][0]
+    for target in ("caffe", "onnx"):  # training has already written and checked Keras's file
+        assert succeed("export", model, "--to", target, "--out", tmp_path / target)["checks"][0]["difference"] < 1e-4
+    assert "divide its channels by 0.229, 0.224, 0.225" in (tmp_path / "caffe" / "deploy.prototxt").read_text()
