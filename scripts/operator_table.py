@@ -5,7 +5,7 @@ from pathlib import Path
 from netbrew.backends import caffe, onnx
 from netbrew.backends.keras.emitter import RULES as KERAS_RULES
 from netbrew.formats.caffe.layers import LAYER_TYPES
-from netbrew.graph.ops import OPS
+from netbrew.graph.ops import OPS, KerasLayer
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 
@@ -14,6 +14,7 @@ def page() -> str:
     rows = []
     for name, op in sorted(OPS.items()):
         keras, in_onnx = ("yes" if op in rules else "no" for rules in (KERAS_RULES, onnx.RULES))
+        in_onnx = "no" if op is KerasLayer else in_onnx  # its rule only names the layer
         rows.append(f"| `{name}` | {keras} | {in_onnx} | {caffe.RULES.get(op, ['no'])[0]} |")
     table = "\n".join(rows)
     return f"""\
@@ -26,7 +27,8 @@ error that names the layer and its line. `python scripts/operator_table.py` make
 |---|---|---|---|
 {table}
 
-`random` runs and trains, but cannot be saved in a `.keras` file. Operators are defined in `netbrew.graph.ops`.
+`random` and `noise` run and train, but cannot be saved in a `.keras` file. `keras_layer` stands for any stock Keras layer
+that has no operators of its own. Operators are defined in `netbrew.graph.ops`.
 
 ## Caffe layers
 

@@ -131,6 +131,12 @@ def test_the_long_tail_runs_in_keras_and_is_refused_by_onnx(case):
         to_onnx(graph, by_name(graph, arrays))
 
 
+def test_a_random_image_layer_rests_outside_training():
+    x = np.random.default_rng(0).random((8, *IMAGE), np.float32)
+
+    assert_same_everywhere(lowered("RandomFlip", {}, IMAGE), [], {"x0": x}, x, onnx=False)
+
+
 def test_an_opaque_layer_learns_and_draws_from_the_seed():
     graph = lowered("MultiHeadAttention", {"num_heads": 2, "key_dim": 3, "dropout": 0.5}, LINE, LINE, training=True)
     variables = Variables([graph], initial_weights(graph, 0))

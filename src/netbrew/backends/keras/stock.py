@@ -28,7 +28,8 @@ def make(op: ops.KerasLayer, origin: Origin, **options: Any) -> keras.Layer:
 
 
 def call(layer: keras.Layer, inputs: list[Tensor]) -> list[Tensor]:
-    return list(keras.tree.flatten(layer(*_positional(type(layer).__name__, inputs))))
+    """Unless they are told, Keras's random image layers take a plain call for training."""
+    return list(keras.tree.flatten(layer(*_positional(type(layer).__name__, inputs), training=False)))
 
 
 def measure(op: ops.KerasLayer, origin: Origin) -> Measured:

@@ -65,7 +65,7 @@ def keep(spec: Source) -> bytes:
 
 def instructions(spec: Source) -> Instructions | None:
     config = Config.of(spec)
-    stated, network = stated_in(config), config.network()
+    stated, network = stated_in(config), (Config.of(spec.net) if spec.net else config).network()
     keys, notes = dict(stated.keys), stated.notes
     if "GaussianSample" in network.kinds if network else keys:
         keys["controls"] = {KL_WEIGHT: (0, 1)}

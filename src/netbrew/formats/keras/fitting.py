@@ -95,6 +95,8 @@ class _Fit:
         y = design.lower(net, x)
         maker = next((node.origin for node in reversed(net.builder.nodes) if y in node.outputs), design.origin)
         terms = [Term(value, net.builder, maker) for value in (image, y)]
+        if not all(isinstance(size, int) for size in y.shape[1:]):
+            raise SpecError(f"gives {y.type}, and training needs every size but the batch's", maker)
         if self._is_first and y.rank == 4:
             terms = [term.apply(ops.Transpose((0, 2, 3, 1))) for term in terms]
         return net, terms[0], terms[1]

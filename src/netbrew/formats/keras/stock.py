@@ -16,7 +16,7 @@ _REFUSED = {
     "runs code that it is given": "Lambda TFSMLayer TorchModuleWrapper JaxLayer FlaxLayer Wrapper Pipeline",
     "works on text or reads files": "TextVectorization StringLookup IntegerLookup HashedCrossing",
     "needs masks, which layers here do not pass on": "Masking",
-    "mixes images whose labels would stay unmixed": "MixUp CutMix",
+    "mixes images whose labels would stay unmixed": "MixUp CutMix Mosaic",
     "changes its weights as it runs, which is not supported": "SpectralNormalization",
     "is not supported: name LSTM, GRU or SimpleRNN": "RNN LSTMCell GRUCell SimpleRNNCell StackedRNNCells",
 }
@@ -73,7 +73,13 @@ def _for_keras_3(layer: Layer, kind: str, arguments: Mapping[str, Any], *, wrapp
         elif key.endswith("_initializer") and isinstance(value, dict):
             name, settings = named(value, key, layer.origin)
             kept[key] = {"class_name": name, "config": {k: v for k, v in settings.items() if k != "dtype"}}
-        elif kind == "Embedding" or key not in (*_DROPPED_BY_KERAS_3, "name", "dtype", "batch_input_shape", "seed"):
+        elif kind.endswith("Embedding") or key not in (
+            *_DROPPED_BY_KERAS_3,
+            "name",
+            "dtype",
+            "batch_input_shape",
+            "seed",
+        ):
             kept[key] = value
     return kept
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from netbrew.graph.ops.base import Op
 from netbrew.graph.types import Shape, ShapeError, TensorType, expect
 
-SEPARATE_INPUTS = frozenset({"GroupQueryAttention", "MultiHeadAttention"})
+SEPARATE_INPUTS = frozenset({"GroupQueryAttention", "GroupedQueryAttention", "MultiHeadAttention"})
 """These take their inputs one by one, and all others as a list."""
 
 _BY_RANK = "AdaptiveAveragePooling AdaptiveMaxPooling AveragePooling Conv ConvLSTM Cropping GlobalAveragePooling"
@@ -22,7 +22,7 @@ _OTHERS = """
     RandomGaussianBlur RandomGrayscale RandomHue RandomInvert RandomPerspective RandomPosterization RandomRotation
     RandomSaturation RandomSharpness RandomShear RandomTranslation RandomZoom ReLU RepeatVector Rescaling Reshape
     Resizing STFTSpectrogram SeparableConv1D SeparableConv2D SimpleRNN Softmax Solarization Subtract TimeDistributed
-    UnitNormalization
+    ReversibleEmbedding TernaryDense UnitNormalization
 """
 STOCK_LAYERS = frozenset(
     {*_OTHERS.split(), *SEPARATE_INPUTS, *(f"{kind}{rank}D" for kind in _BY_RANK.split() for rank in (1, 2, 3))}
