@@ -5,8 +5,10 @@ import zipfile
 import numpy as np
 import pytest
 
+from netbrew.datasets import Dataset, build_dataset
 from netbrew.errors import DataError
 from netbrew.schemas.preprocessing import ImageFormat
+from tests.support.images import write_archive
 from tests.support.scenes import noise, png
 
 
@@ -130,7 +132,30 @@ def test_image_maps(dataset_of, line):
         np.testing.assert_array_equal(dataset.test.image(index), noise(4 + label))
 
 
-def test_a_map_alone_is_told_what_it_needs(source_of, tmp_path):
-    (path := tmp_path / "train_map.txt").write_text("pics/1.png\t0\n")
-    with pytest.raises(DataError, match="holds both"):
-        source_of(path)
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("train_map.txt", "pics/{n}.png\t{c}"),
+        ("train.map", "{n}\tC:\\data\\pics\\{n}.png\t{c}"),
+        ("lists/train.txt", "{root}/pics/{n}.png {c}"),
+        ("lists/all", "../p.zip@/pics/{n}.png\t{c}"),
+    ],
+)
+def test_a_map_alone_is_followed_for_its_own_user_only(store, source_of, tmp_path, name, line):
+    root, files = tmp_path / "data", {f"pics/{n}.png": png(noise(n)) for n in range(6)}
+    (root / "pics").mkdir(parents=True)
+    write_archive(root / "p.zip", files)
+    for image, content in files.items():
+        (root / image).write_bytes(content)
+    (path := root / name).parent.mkdir(exist_ok=True)
+    path.write_text("\ufeff" + "".join(f"{line.format(root=root, n=n, c=n % 2)}\r\n" for n in (0, 1, 2, 3, 9)))
+    path.with_name("labels.txt").write_text("even\nodd\n")
+
+    dataset = Dataset.open(store, build_dataset(store, source_of(path, trusted=True), test_share=0))
+
+    found = {dataset.all.path(at)[-5]: dataset.labels[label] for at, label in enumerate(dataset.all.targets)}
+    assert found == {"0": "even", "1": "odd", "2": "even", "3": "odd"}
+    assert any(f"{name}" in each["reason"] and "9.png" in each["path"] for each in dataset.summary()["skipped"])
+    for location, trusted in ((path, False), (path.as_uri(), True)):
+        with pytest.raises(DataError, match="holds both"):
+            source_of(location, trusted=trusted)

@@ -104,7 +104,9 @@ def ingest(
         workspace = Workspace()
     store = workspace.store
     with workspace.database.reusing_blobs(), _counting_files() as progress:
-        read = partial(ingest_source, store, progress=progress, nodata=nodata, target="image" if unlabelled else None)
+        read = partial(
+            ingest_source, store, progress=progress, nodata=nodata, target="image" if unlabelled else None, trusted=True
+        )
         sources = read(data, group_by=group_by), read(test) if test else None
         adopted = index_and_adopt(workspace, project or SCRATCH, *sources, test_share, name=upload_name(data))
         dataset = Dataset.open(store, adopted)

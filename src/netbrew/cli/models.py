@@ -80,7 +80,7 @@ def evaluate(model: str, data: str, nodata: int | None) -> Result:
     workspace = Workspace()
     loaded = load_model(model, workspace)
     target = loaded.card.target
-    source_id = ingest_source(workspace.store, data, nodata=nodata, target=target)
+    source_id = ingest_source(workspace.store, data, nodata=nodata, target=target, trusted=True)
     images = Dataset.for_evaluation(workspace.store, source_id, loaded.labels, target, loaded.card.mask_values)
     (source,) = images.sources
     warnings = [*source.manifest.warnings, *(f"skipped {each.path}: {each.reason}" for each in source.manifest.skipped)]

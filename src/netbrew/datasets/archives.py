@@ -4,7 +4,6 @@ import bz2
 import gzip
 import io
 import lzma
-import re
 import stat
 import sys
 import zipfile
@@ -14,6 +13,7 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 from netbrew.datasets import tar
+from netbrew.datasets.lone_list import lists_images
 from netbrew.datasets.members import Gate, Member
 from netbrew.datasets.rows import HEAD_BYTES, has_rows
 
@@ -30,7 +30,6 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x50\x2a\x4d\x18": zstd.open,  # as pzstd begins
 }
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, tar.Damaged, zipfile.BadZipFile)
-_IMAGE_MAP = re.compile(rb"[^\0\r\n]{1,1000}\.\w{3,4}\t\d+\s")
 _LONE_NAME = "samples.txt"  # not its own, as the same content must give the same source
 _CHUNK = 2**20
 _UTF8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
@@ -52,7 +51,7 @@ def read_archive(file: IO[bytes], gate: Gate) -> Iterator[Iterator[Member]]:
             stream = io.BufferedReader(decompress(file), _CHUNK) if decompress else file
             head = stream.read(HEAD_BYTES)
             stream.seek(0)
-            if _IMAGE_MAP.match(head):
+            if lists_images(head):
                 raise gate.refusal("it only lists images; give a folder or an archive that holds both it and them")
             yield _lone_text(stream, gate) if b"\0" not in head and has_rows(head) else tar.tar_members(stream, gate)
     except _DAMAGE as error:

@@ -33,12 +33,14 @@ def ingest_source(
     group_by: str | None = None,
     nodata: int | None = None,
     target: Target | None = None,
+    trusted: bool = False,
 ) -> str:
     """Check every image, store them all, and return the source's id. Nothing is stored until all has been read.
 
     `progress` is told how many files have been read so far. `group_by` is a regular expression: files in whose names
     it finds the same text stay on one side of a split. `nodata` is the value in masks that is no class. If `target`
     is `image`, image files need no labels and are their own targets; any other is told by what the source holds.
+    A location is `trusted` if its own user typed it; only then is a list of images followed to the files that it names.
     """
     try:
         re.compile(group_by or "")
@@ -55,7 +57,7 @@ def ingest_source(
         reading = json.dumps([NEWEST_VERSION, fingerprint, group_by, settings.name_encoding, nodata, target == "image"])
         return f"sources/receipts/{hashlib.sha256(reading.encode()).hexdigest()}"
 
-    place = Location(location, settings, scratch)
+    place = Location(location, settings, scratch, trusted=trusted)
     etag = place.etag()
     if etag and (id := _source_behind(store, receipt(etag))):
         return id

@@ -19,7 +19,7 @@ from netbrew.datasets.tables import Form, detect_form, read_rows
 from netbrew.errors import DataError, Origin
 from netbrew.schemas.dataset import Skipped
 
-_LIST_NAME = re.compile(r"\.(?:txt|csv|tsv|lst|list)$", re.IGNORECASE)
+_LIST_NAME = re.compile(r"\.(?:txt|csv|tsv|lst|list|map)$", re.IGNORECASE)
 _SURELY_A_LIST = re.compile(r"(?:\.(?:csv|tsv|lst|list)|(?:train|training|list)\.txt)$", re.IGNORECASE)
 _ABOUT_SOMETHING_ELSE = re.compile(
     r"(?<![a-z])(?:readme|(?:credit|licen[cs]e|attribution|author|source|url|size|note|caption|split)s?|b?box(?:es)?)"

@@ -5,7 +5,7 @@ import io
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -14,7 +14,9 @@ from typing import IO, Any
 from urllib.parse import unquote
 
 from netbrew.datasets.archives import read_archive
+from netbrew.datasets.lone_list import follow_list, lists_images
 from netbrew.datasets.members import Gate, Member
+from netbrew.datasets.rows import HEAD_BYTES
 from netbrew.datasets.settings import IngestSettings
 from netbrew.errors import DataError, NetbrewError, Origin
 from netbrew.storage.blobs import filesystem
@@ -41,8 +43,12 @@ class Content:
 
 
 class Location:
-    def __init__(self, location: str, settings: IngestSettings, scratch: Callable[[], IO[bytes]]) -> None:
-        self.origin = Origin(redact(location))
+    """Only a `trusted` path may lead to further files. An upload's copy has a path too."""
+
+    def __init__(
+        self, location: str, settings: IngestSettings, scratch: Callable[[], IO[bytes]], *, trusted: bool = False
+    ) -> None:
+        self.origin, self._trusted = Origin(redact(location)), trusted
         self._location, self._settings, self._scratch = location, settings, scratch
         url = _URL.match(location)
         self._scheme, self._path = (url[1].lower(), url[2]) if url else ("", location)
@@ -75,6 +81,8 @@ class Location:
             if not path.is_file():
                 raise FileNotFoundError
             file: IO[bytes] = stack.enter_context(path.open("rb"))
+            if self._trusted and not self._scheme and lists_images(file.read(HEAD_BYTES)):
+                return _list_and_its_files(path, gate)
         elif self._scheme == "s3":
             fs = filesystem("s3://")[0]
             info = fs.info(self._path)
@@ -128,7 +136,18 @@ def _folder(root: Path, gate: Gate) -> Content:
                 files.append((name, entry.path))
             else:
                 raise gate.not_a_file(name)
-    files.sort()
+    return _local_files(sorted(files), gate)
+
+
+def _list_and_its_files(path: Path, gate: Gate) -> Content:
+    listed = follow_list(path, gate)
+    named = ((gate.admit(name, os.path.getsize(file)), file) for name, file in listed.files.items())
+    gate.folder = listed.folder
+    return _local_files([(listed.name, listed.text), *((name, file) for name, file in named if name)], gate)
+
+
+def _local_files(files: Sequence[tuple[str, str | bytes]], gate: Gate) -> Content:
+    """Each has a name, and a path or its content."""
 
     def hashes() -> Iterator[tuple[str, str]]:
         for member in members():
@@ -138,8 +157,11 @@ def _folder(root: Path, gate: Gate) -> Content:
             yield member.name, digest.hexdigest()
 
     def members() -> Iterator[Member]:
-        for name, path in files:
-            with open(path, "rb") as file:
+        for name, given in files:
+            if isinstance(given, bytes):
+                yield Member(name, len(given), io.BytesIO(given).read)
+                continue
+            with open(given, "rb") as file:
                 yield Member(name, os.fstat(file.fileno()).st_size, file.read)
 
     return Content(_listing_fingerprint(hashes()), gate, lambda: nullcontext(members()))

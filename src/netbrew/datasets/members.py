@@ -34,6 +34,8 @@ class Gate:
         self.guessed_name: str | None = None
         self.is_one_file = False
         """The source is a text file, and no archive."""
+        self.folder = str(origin.file)
+        """What a message puts before a member's name."""
         self._packed_bytes = packed_bytes
         self._entries = self._bytes = 0
 

@@ -7,7 +7,7 @@ from netbrew.datasets.labels import read_labels
 from netbrew.datasets.spool import Spool
 from netbrew.errors import DataError
 
-_LABEL_FILES = [
+LABEL_FILES = [
     re.compile(rf"(?:^|/){name}\.txt$", re.IGNORECASE)
     for name in ("labels?", "class(?:es|[-_]?names)", "synset_words", "synsets", r"batches\.meta")
 ]
@@ -18,7 +18,7 @@ def label_file(spool: Spool, beside: str, excluding: set[int]) -> int | None:
     found = [
         (-len(folder), rank, spool.names[entry], entry)
         for entry in spool.others - excluding
-        for rank, pattern in enumerate(_LABEL_FILES)
+        for rank, pattern in enumerate(LABEL_FILES)
         if pattern.search(spool.names[entry])
         and f"/{beside}/".startswith(folder := f"/{spool.names[entry]}".rpartition("/")[0] + "/")
     ]

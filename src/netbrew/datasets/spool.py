@@ -83,7 +83,7 @@ class Spool:
     def origin_of(self, entry: int) -> Origin:
         if self.gate.is_one_file:
             return self.gate.origin
-        return Origin(f"{str(self.gate.origin.file).rstrip('/')}/{self.names[entry]}")
+        return Origin(f"{self.gate.folder.rstrip('/')}/{self.names[entry]}")
 
     def add_members(self, members: Iterable[Member]) -> None:
         self.add_samples(self._files_to_examine(members))

@@ -42,7 +42,7 @@ class ColumnReader:
             raise texts[0].error(
                 None,
                 f"{cause} the first {'or' if possible else 'nor'} the last column could be the label; "
-                "list the labels in a labelsmap.txt beside it, or use CNTK's text format, which names its streams",
+                "give a folder that holds it and a labelsmap.txt of the labels, or use CNTK's text format",
             )
         (self._column,) = possible
         self.mapping = mapping_of(columns[self._column])
