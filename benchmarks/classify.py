@@ -185,8 +185,8 @@ def measure(folder: Path, token: str, rate: int, seconds: float) -> None:
         round_of("peer", theirs, bearer, rate, seconds / 2)
         round_of("overload", ours, bearer, 10 * rate, 2)
         round_of("after the overload", ours, bearer, rate, 2)
-    stale = sum(each.model != "digits@2" for each in across if each.due > promoted_at[0])
-    print(f"versions: {dict(Counter(each.model for each in across))}; not the new one after its promotion: {stale}")
+    stale = sum(each.model == "digits@1" for each in across if each.due > promoted_at[0])
+    print(f"versions: {dict(Counter(each.model for each in across))}; the old one after the promotion: {stale}")
     median, p99, _, cpu = np.divide(figures["token, with promotion"], figures["peer"])
     print(f"netbrew / peer: median {median:.2f}, p99 {p99:.2f}, CPU {cpu:.2f}")
 

@@ -74,6 +74,10 @@ def go_through(root, site, folder, signing_up=()):
 
     ours = json.loads(curl(f"/api/v1/projects/{finished['model'].partition('@')[0]}/classify", "-F", "files=@b.png"))
     assert (ours["model"], ours["predictions"][0]["label"]) == (finished["model"], expected[1]["label"])
+    for noun in ("projects", "datasets", "runs", "models"):  # on PostgreSQL, as no other test has them
+        assert len(json.loads(curl(f"/api/v1/{noun}"))[noun]) == 1
+    assert json.loads(curl(f"/api/v1/models?after={finished['model']}"))["models"] == []
+    assert json.loads(curl(f"/training-jobs?after={job}"))["records"] == []
     return finished, status, answer
 
 

@@ -4,6 +4,7 @@ import io
 import httpx
 import pytest
 from fastapi.testclient import TestClient
+from sqlalchemy import text
 
 from netbrew.service import passwords
 from netbrew.storage.workspace import Workspace
@@ -86,3 +87,17 @@ def test_sign_up_is_for_operators_until_it_is_opened(api, monkeypatch):
     assert [anyone.post("/users", json=user | change).status_code for change in changes] == [201, 409, 400, 400]
     assert anyone.get("/api/v1/projects", auth=("new", "bar")).json()["projects"] == []
     assert anyone.post("/users", content=b" " * 2**17).status_code == 413
+
+
+def test_on_postgresql_a_revocation_holds_at_once_and_a_lost_connection_costs_no_request(database_url):
+    token, app = succeed("users", "create", "ann")["token"], create_app(Workspace())
+
+    def statuses():
+        return {each.status_code for each in all_at_once(app, [("", token)] * 20)}
+
+    assert statuses() == {200}
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    app.state.workspace.database.execute(text(f"SELECT pg_terminate_backend(pid, 5000) {others}"))
+    assert statuses() == {200}
+    succeed("users", "revoke", "ann", "--all")
+    assert statuses() == {401}

@@ -7,9 +7,11 @@ from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 
 from netbrew.service.inboxes import Inboxes
+from netbrew.storage.workspace import Workspace
 from netbrew.web.app import create_app
 from tests.support.images import noise, png
 from tests.support.inboxes import drop, s3_event
+from tests.support.services import wait_for
 from tests.support.web import classifier_of
 
 OPEN = {"/health", "/metrics", "/openapi.json"}
@@ -18,7 +20,7 @@ OPEN = {"/health", "/metrics", "/openapi.json"}
 def routes_of(app):
     """The pages under /ui have a walk of their own, since they answer with redirects and HTML."""
     found = [(method, route.path) for route in iter_route_contexts(app.routes) for method in route.methods - {"HEAD"}]
-    return [(method, path) for method, path in found if not path.startswith("/ui")]
+    return [(method, path) for method, path in found if path != "/" and not path.startswith("/ui")]
 
 
 def request_for(method, path, api, site):
@@ -60,7 +62,7 @@ def rows_of(api):
 
 def test_no_route_gives_a_stranger_anything(api, site, monkeypatch):
     monkeypatch.setenv("NETBREW_EVENTS_TOKEN", bucket := "the-bucket-s-own-token")
-    app, before = create_app(type(api.workspace)()), rows_of(api)
+    app, before = create_app(Workspace()), rows_of(api)
     assert len(routes_of(app)) > 50
 
     for method, path in routes_of(app):
@@ -121,6 +123,9 @@ def test_another_s_model_or_run_is_no_start_and_reads_as_an_absent_one(api, site
 
     assert {cause("weights", name) for name in ("pets", "pets@1", "scratch@1")} == {cause("weights", "absent@1")}
     assert cause("snapshot", api.made.runs[0]) == cause("snapshot", "0123456789ab") == (404, "you have no run ''")
+    for line in ("weights: pets@1", f"snapshot: {api.made.runs[0]}"):
+        api.bob.put("/api/v1/projects/cars/uploads/recipe.yaml", content=line)
+        wait_for(lambda: "not a file in this inbox" in api.bob.get("/api/v1/projects/cars").text, line, patience=10)
 
 
 def test_equal_images_do_not_tell_what_another_user_called_them(api, site):

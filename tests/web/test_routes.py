@@ -1,15 +1,20 @@
 import csv
 import io
 import os
+import socket
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 import requests
 import schemathesis
+import uvicorn
 from hypothesis import HealthCheck, Phase, given, settings, strategies
 from prometheus_client.parser import text_string_to_metric_families
 
 from netbrew.schemas.runs import Measurement
+from netbrew.web.server import MAX_HEADER_BYTES, BoundedHeaders
 from tests.support.commands import succeed
 
 
@@ -139,3 +144,18 @@ def try_out(operation, client, real):
             )
 
     check()
+
+
+def test_a_server_takes_a_large_body_and_not_large_headers(api):
+    server = uvicorn.Server(uvicorn.Config(api.app, http=BoundedHeaders, lifespan="off", log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as threads:
+        address = listener.getsockname()
+        threads.submit(server.run, [listener])
+        try:
+            url = f"http://127.0.0.1:{address[1]}/api/v1/events"
+            assert httpx.post(url, json={"a": " " * 2**21}, headers=dict(api.ann.headers)).status_code == 202
+            with socket.create_connection(address, timeout=10) as connection:
+                connection.sendall(b"GET /health HTTP/1.1\r\nCookie: ".ljust(MAX_HEADER_BYTES + 1, b"a"))
+                assert connection.recv(100).startswith(b"HTTP/1.1 400")
+        finally:
+            server.should_exit = True

@@ -3,7 +3,9 @@
 import asyncio
 import fcntl
 import sqlite3
+import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from importlib.resources import files
@@ -26,6 +28,8 @@ class Database:
     def __init__(self, url: str) -> None:
         self.engine = _connect(url)
         self._reader = _reader_of(self.engine)
+        self._looking_up, self._queue_lock = ThreadPoolExecutor(2, "looking up"), threading.Lock()
+        self._queued: dict[object, Future[Sequence[Any]]] = {}
         with self.engine.connect() as connection:
             if self.engine.dialect.name == "sqlite":
                 _migrate_sqlite(connection)
@@ -66,7 +70,19 @@ class Database:
         if self.engine.dialect.name == "sqlite":
             with suppress(sqlite3.OperationalError):
                 return self._impatient.execute(_for_sqlite(query), values).fetchall()
-        return await asyncio.to_thread(self.read, query, **values)
+        # Under load, equal look-ups share one query. It has not begun, so each still sees all that came before it.
+        key = query, *values.items()
+
+        def take_up() -> Sequence[Any]:
+            with self._queue_lock:
+                del self._queued[key]
+            return self.read(query, **values)
+
+        with self._queue_lock:
+            if key not in self._queued:
+                self._queued[key] = self._looking_up.submit(take_up)
+            rows = self._queued[key]
+        return await asyncio.shield(asyncio.wrap_future(rows))
 
     @cached_property
     def _impatient(self) -> sqlite3.Connection:

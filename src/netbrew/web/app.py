@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Response
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import PlainTextResponse, RedirectResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from sqlalchemy import select
 
@@ -15,7 +15,7 @@ from netbrew.service.intake import Intake
 from netbrew.service.passwords import Passwords
 from netbrew.service.serving import Serving
 from netbrew.storage.workspace import Workspace
-from netbrew.web import classify, datasets, elastic, events, models, projects, runs, shapes, tokens, uploads
+from netbrew.web import classify, datasets, elastic, events, models, projects, runs, shapes, tokens, ui, uploads
 from netbrew.web.failures import answer_errors
 from netbrew.web.traffic import Metrics, Traffic
 
@@ -55,8 +55,12 @@ def create_app(workspace: Workspace) -> FastAPI:
     answer_errors(app)
     for routes in (classify, events, projects, uploads, datasets, runs, models, tokens):  # matched in this order
         app.include_router(routes.router, prefix=PREFIX)
-    app.include_router(elastic.router)
-    app.include_router(elastic.sign_up_router)
+    for router in (elastic.router, elastic.sign_up_router, *ui.ROUTERS):
+        app.include_router(router)
+
+    @app.get("/", include_in_schema=False)
+    def front_door() -> Response:
+        return RedirectResponse("/ui")
 
     @app.get("/health", openapi_extra=_OPEN)
     def health() -> dict[str, str]:

@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from netbrew.deployments.dispatcher import dispatching
 from netbrew.deployments.one_machine import listen
@@ -15,6 +16,27 @@ from netbrew.storage.workspace import Workspace
 from netbrew.web.app import create_app
 
 logger = logging.getLogger("netbrew")
+MAX_HEADER_BYTES = 2**16
+
+
+class BoundedHeaders(HttpToolsProtocol):
+    """The fast parser would hold headers of any size."""
+
+    _unparsed = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._unparsed += len(data)
+        super().data_received(data)
+        if self._unparsed > MAX_HEADER_BYTES:
+            self.send_400_response("The headers are too large.")
+
+    def on_headers_complete(self) -> None:
+        self._unparsed = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed = 0
+        super().on_body(body)
 
 
 def run_server(workspace: Workspace, host: str, port: int) -> None:
@@ -23,6 +45,7 @@ def run_server(workspace: Workspace, host: str, port: int) -> None:
     config = uvicorn.Config(
         create_app(workspace),
         access_log=False,  # a careless client may put a token in a URL
+        http=BoundedHeaders,
         loop="asyncio",  # a busy uvloop hardly accepts connections, which then wait for long and are never refused
         log_level="warning",
         timeout_graceful_shutdown=10,

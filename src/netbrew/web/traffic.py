@@ -5,6 +5,7 @@ No label holds anything that a user chose, so `/metrics` has a bounded size and 
 
 import time
 from collections.abc import Iterator, Sized
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
@@ -25,7 +26,7 @@ MOST_REQUESTS = 512
 class Metrics(Collector):
     def __init__(self, database: Database, loaded_models: Sized) -> None:
         self._database, self.registry = database, CollectorRegistry()
-        ours = {"namespace": "netbrew", "registry": self.registry}
+        ours: dict[str, Any] = {"namespace": "netbrew", "registry": self.registry}
         self.requests = Counter("http_requests", "Requests answered.", ["route", "status"], **ours)
         self.seconds = Histogram("http_request_seconds", "The time to answer a request.", ["route"], **ours)
         self.under_way = Gauge("http_requests_under_way", "Requests not yet answered.", **ours)

@@ -63,7 +63,7 @@ def create_solver(workspace: Workspace, caller: Caller, asked: NewSolver) -> Ela
 def _rewritten_solver(data: bytes, file: str) -> pb.SolverParameter:
     solver = read_solver(data, file).message
     for field in NET_FIELDS:
-        solver.ClearField(field)  # type: ignore[arg-type]
+        solver.ClearField(field)
     solver.net, solver.snapshot_prefix = NET_FILE, "snapshot"
     return solver
 
