@@ -41,7 +41,7 @@ def train_each(*runs):
         finish(Workspace(), run)
 
 
-def lose_a_machine_and_try_again(run, signal_name="SIGKILL"):
+def lose_a_machine_and_try_again(run):
     """The second machine joins as a pool's would. It is lost at the first checkpoint."""
     _start_loopback()
     workspace = Workspace()
@@ -61,7 +61,7 @@ def lose_a_machine_and_try_again(run, signal_name="SIGKILL"):
     def lose(helper):
         if workspace.runs.get(run).checkpoint_key and helper.is_alive():
             for child in Path(f"/proc/self/task/{helper.native_id}/children").read_text().split():
-                os.kill(int(child), getattr(signal, signal_name))
+                os.kill(int(child), signal.SIGKILL)
 
     try:
         attempt(lose)

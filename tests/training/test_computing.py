@@ -36,7 +36,8 @@ def test_divergence_within_a_group_of_steps_names_its_iteration(tmp_path, monkey
 
 
 def test_xla_gives_the_plain_weights_and_a_lack_of_bfloat16_only_a_warning(tmp_path, monkeypatch):
-    monkeypatch.setitem(hardware.__cpu_features__, "AVX512BF16", False)
+    (tmp_path / "cpuinfo").write_text("flags : avx2 avx512f")
+    monkeypatch.setattr(hardware, "_CPU_FLAGS", tmp_path / "cpuinfo")
     plain = finish(planner(tmp_path, {"max_iter": 5})("plain"), "plain")
 
     workspace = planner(tmp_path, {"max_iter": 5, "xla": True, "mixed_precision": True})("run")

@@ -20,13 +20,13 @@ from netbrew.storage.workspace import Workspace
 from netbrew.training.batches import Batches
 from netbrew.training.checkpoints import Checkpoint
 from netbrew.training.freezing import learners
-from netbrew.training.hardware import Cluster, hardware_for
+from netbrew.training.hardware import hardware_for
 from netbrew.training.journal import RunJournal
 from netbrew.training.pacing import training_seconds
 from netbrew.training.progress import Progress
 from netbrew.training.samples import samples_of
 from netbrew.training.sides import Side, fed_features, fed_images
-from netbrew.training.team import Summon, lead
+from netbrew.training.team import Cluster, Summon, lead
 from netbrew.training.trainer import Limits, Trainer
 from netbrew.training.validation import training_sides
 
@@ -67,7 +67,9 @@ def train_here(
     limits = Limits(training_seconds(plan.time_limit), workspace.settings.checkpoint_seconds)
     began = time.monotonic()
     train, test, validation = _sides(workspace, plan, dataset, graphs, start.weights, journal.alive)
-    start = replace(start, seconds=start.seconds + time.monotonic() - began)
+    # Frozen features can take longer than the limit, and are of no use without some steps.
+    spent = min(start.seconds + time.monotonic() - began, max(start.seconds, 0.8 * limits.total))
+    start = replace(start, seconds=spent)
     trainer = Trainer(recipe, train, test, start, journal, validation, hardware)
     try:
         final = trainer.run(limits)
@@ -81,7 +83,7 @@ def train_here(
         message = f"the time limit {fitted} {final.iteration} of {recipe.max_iter} iterations"
         runs.log(run.id, message, level=logging.INFO if plan.preset else logging.WARNING)
     if best is not None:
-        runs.log(run.id, f"stopped at iteration {final.iteration}; the model is that of {best}, which validated best")
+        runs.log(run.id, f"ended at iteration {final.iteration}; the model is that of {best}, which validated best")
 
     lineage = Lineage(
         run=run.id,

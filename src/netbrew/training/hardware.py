@@ -3,11 +3,11 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from numpy._core._multiarray_umath import __cpu_features__
 from tensorflow.python.framework.config import disable_op_determinism
 
 from netbrew.backends.keras import Arithmetic
@@ -17,6 +17,7 @@ from netbrew.training.callbacks import Numbers
 from netbrew.training.team import Cluster
 
 NO_GPU = "the solver says solver_mode: GPU, and TensorFlow sees no GPU here; training goes on, on the CPU"
+_CPU_FLAGS = Path("/proc/cpuinfo")
 _FIRST_WITH_BFLOAT16 = (8, 0)  # the compute capability of NVIDIA's Ampere
 
 
@@ -91,7 +92,7 @@ def hardware_for(recipe: Recipe, cluster: Cluster | None = None) -> Hardware:
 def _has_bfloat16(gpus: list[dict[str, Any]]) -> bool:
     if gpus:
         return all(gpu.get("compute_capability", (0, 0)) >= _FIRST_WITH_BFLOAT16 for gpu in gpus)
-    return bool(__cpu_features__.get("AVX512BF16"))
+    return _CPU_FLAGS.exists() and "avx512_bf16" in _CPU_FLAGS.read_text()
 
 
 def _logical_cpus(count: int) -> list[str]:

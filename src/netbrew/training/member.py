@@ -8,6 +8,7 @@ import socket
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from importlib.metadata import version
 
@@ -72,6 +73,15 @@ def _train(lease: Lease, rank: int, say: Say) -> None:
         say("card", train_here(workspace, lease, lambda progress: say("progress", progress), cluster))
 
 
+def _in_short(error: Exception) -> str:
+    """TensorFlow's messages begin with a page of its own stack."""
+    import tensorflow as tf
+
+    if isinstance(error, tf.errors.UnavailableError | tf.errors.AbortedError | tf.errors.DeadlineExceededError):
+        return "has lost touch with another, which has ended, frozen or left the network"
+    return f"could not go on: {describe_error(error)['message']}"
+
+
 def _serve(run: str, attempt: str, rank: str) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not end up among the answers
@@ -86,8 +96,8 @@ def _serve(run: str, attempt: str, rank: str) -> None:
         except NetbrewError as error:
             say("error", (type(error), error.args, vars(error)))
         except Exception as error:  # noqa: BLE001 (the process that watches this one raises it)
-            cause = str(describe_error(error)["message"])
-            say("error", (PeerLost, (f"machine {rank} could not go on: {cause}",), {}))
+            traceback.print_exc()
+            say("error", (PeerLost, (f"machine {rank} {_in_short(error)}",), {}))
 
     logger = logging.getLogger("netbrew")
     logger.addHandler(_Forwarding(say))

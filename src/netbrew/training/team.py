@@ -19,10 +19,9 @@ from typing import Any
 
 from netbrew.errors import InputError, NetbrewError
 from netbrew.schemas.computing import Member
-from netbrew.schemas.runs import Lease
+from netbrew.schemas.runs import Lease, Status
 from netbrew.storage.faults import is_transient
 from netbrew.storage.records import read_record
-from netbrew.storage.runs import LeaseLost
 from netbrew.storage.workspace import Workspace
 from netbrew.training.progress import Progress
 
@@ -117,18 +116,25 @@ def lead(
 def join(workspace: Workspace, lease: Lease, rank: int) -> None:
     """Help the chief until it has done or gone. What goes wrong here is for the chief to report."""
     board = Board(workspace, lease)
+
+    def is_wanted() -> bool:
+        run = workspace.runs.get(lease.run)
+        with suppress(PeerLost):
+            board.check(0)
+            return (run.status, run.attempts) == (Status.RUNNING, lease.attempt) and not board.has_left(0)
+        return False
+
     try:
-        workspace.runs.check(lease)
-        with _member(lease, rank, {}) as member:
-            while not board.has_left(0):
-                member.relay(lambda _: None)
-                board.check(0)
-    except LeaseLost:
-        pass
+        if is_wanted():
+            with _member(lease, rank, {}) as member:
+                while is_wanted():
+                    member.relay(lambda _: None)
     except NetbrewError as error:
-        if board.read(0):
-            return board.write(rank, Member(failure=str(error)))
-    board.remove(rank)
+        board.write(rank, Member(failure=str(error)))
+        while is_wanted():
+            time.sleep(BEAT_SECONDS)
+    finally:
+        board.remove(rank)
 
 
 def check_peer_host(workspace: Workspace) -> str:

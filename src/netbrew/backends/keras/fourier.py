@@ -82,7 +82,7 @@ class Fourier:
     def _for_kernel(self) -> Array:
         """For each frequency, the four entries of a complex factor as a real matrix, with the inverse's scale."""
         axes = zip(self.window.padding, self.window.kernel, self.window.dilation, strict=True)
-        waves = np.kron(*self._waves(*(before - gap * np.arange(size) for (before, _), size, gap in axes)))
+        waves: Array = np.kron(*self._waves(*(before - gap * np.arange(size) for (before, _), size, gap in axes)))
         waves *= 2 / prod(self.periods)
         entries = np.stack([waves.real, waves.imag, -waves.imag, waves.real], 1)
         return entries.reshape(-1, waves.shape[1]).astype(np.float32)
