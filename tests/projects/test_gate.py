@@ -127,6 +127,12 @@ def test_a_mislabelled_upload_wins_on_its_own_images_and_is_held_back(tmp_path):
     assert "images that p@1 was promoted on" in report and earlier["changes"][0]["path"] in report
     assert "1 image was relabelled since p@1 was trained" in report and "1 from ring to cross" in report
 
+    succeed("uploads", "withdraw", "p", "bad.tar")
+    renamed = {name.replace("ring", "rings"): data for name, data in shapes(["ring"], 150, seed=3).items()}
+    result = succeed("train", write_archive(tmp_path / "rings.tar", renamed), "--project", "p")
+    assert not result["promoted"] and "answered 'rings', which p@1 does not know" in result["verdict"]["notes"][0]
+    succeed("uploads", "withdraw", "p", "rings.tar")
+
     # Had it served, the way back is not barred by its wrong labels.
     succeed("models", "promote", "p@2")
     assert "p@2 has learnt from bad.tar" in succeed("uploads", "withdraw", "p", "bad.tar")["warnings"][0]

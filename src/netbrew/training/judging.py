@@ -74,8 +74,11 @@ def _examine(
         else:
             notes.append(f"None of the images that {name} was promoted on is still held out.")
     verdict = judge(rule, exams, name)
-    if name and any(each.on == "promotion" and each.fault for each in verdict.comparisons):
-        notes += _suspicions(workspace, own, datasets["promotion"], name)
+    if serving and name and any(each.on == "promotion" and each.fault for each in verdict.comparisons):
+        notes += [
+            *_lost_to_new_classes(exams[-1], serving.model),
+            *_suspicions(workspace, own, exams[-1].dataset, name),
+        ]
     return verdict.model_copy(update={"notes": tuple(notes)})
 
 
@@ -95,6 +98,21 @@ def _without(workspace: Workspace, dataset_id: str, withdrawn: dict[str, str]) -
     for source in sorted(sources & withdrawn.keys()):
         dataset = Dataset.open(workspace.store, withdraw_source(workspace.store, dataset.id, source))
     return dataset
+
+
+def _lost_to_new_classes(exam: Exam, serving: Model) -> list[str]:
+    """The old images cannot show what a new class gains, only what it costs."""
+    if not exam.serving or not exam.candidate.answers:
+        return []
+    known, lost = set(serving.labels), np.flatnonzero(exam.candidate.scores < exam.serving.scores).tolist()
+    if not (taken := [answer for at in lost if (answer := exam.candidate.answers[at]) not in known]):
+        return []
+    note = (
+        f"{len(taken):,} of those {len(lost):,} losses are now answered {some(sorted(set(taken)))}, which "
+        f"{serving.name} does not know. A new class that resembles old ones has that price; if it is worth paying, "
+        "`netbrew models promote` serves the model."
+    )
+    return [note]
 
 
 def _suspicions(workspace: Workspace, own: Dataset, earlier: Dataset, serving: str) -> list[str]:
