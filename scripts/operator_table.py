@@ -27,8 +27,8 @@ error that names the layer and its line. `python scripts/operator_table.py` make
 |---|---|---|---|
 {table}
 
-`random` and `noise` run and train, but cannot be saved in a `.keras` file. `keras_layer` stands for any stock Keras layer
-that has no operators of its own. Operators are defined in `netbrew.graph.ops`.
+`random` and `noise` run and train, but cannot be saved in a `.keras` file. `keras_layer` stands for any stock Keras
+layer that has no operators of its own. Operators are defined in `netbrew.graph.ops`.
 
 ## Caffe layers
 

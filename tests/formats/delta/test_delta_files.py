@@ -55,7 +55,7 @@ layers:
 
     assert found["tensors"] == {
         "input_1": [None, 6, 4, 2],
-        **dict.fromkeys(("conv2d", "left", "sum"), [None, 6, 4, 5]),
+        **{name: [None, 6, 4, 5] for name in ("conv2d", "left", "sum")},
         "concatenate": [None, 6, 4, 10],
         "max_pooling2d": [None, 3, 2, 10],
         "dense": [None, 3, 2, 7],

@@ -210,7 +210,7 @@ def test_an_initializer_spreads_as_in_keras(name):
     [
         ("Lambda", {"function": "x"}, "Lambda runs code"),
         ("StringLookup", {"vocabulary": "words.txt"}, "reads files"),
-        ("TimeDistributed", {"layer": {"Lambda": {"function": "x"}}}, "Lambda is not among"),
+        ("TimeDistributed", {"layer": {"Lambda": {"function": "x"}}}, "Lambda runs code"),
         ("GroupNormalization", {"epsilon": {"module": "os", "class_name": "system"}}, "cannot be given like this"),
         ("GroupNormalization", {"grups": 2}, "Keras refuses this GroupNormalization.*grups"),
         ("Dense", {"unit": 2}, "no argument 'unit'; did you mean units"),

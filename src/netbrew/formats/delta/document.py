@@ -83,7 +83,8 @@ def _measure(events: Iterator[Any], file: str) -> set[int]:
     begun: list[list[Any]] = []  # of each open collection: its anchor, the count before it, its depth so far
     count, lines = 0, set()
     for event in events:
-        origin, depth = Origin(file, event.start_mark.line + 1), 0
+        line, depth = event.start_mark.line + 1, 0
+        origin = Origin(file, line)
         if getattr(event, "tag", None) not in _TAGS:
             raise SpecError(
                 f"the tag {event.tag.replace(_STANDARD, '!!')} is not allowed; a spec is plain data", origin
@@ -94,7 +95,7 @@ def _measure(events: Iterator[Any], file: str) -> set[int]:
             size, depth = anchored[event.anchor or ""]
             count += size
         elif isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent):
-            lines.update([event.start_mark.line + 1] if event.anchor else [])
+            lines.update([line] if event.anchor else [])
             begun.append([event.anchor, count, 0])
             count += size_of(getattr(event, "value", None))
         if len(begun) + depth > MAX_DEPTH:

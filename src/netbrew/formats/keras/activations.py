@@ -91,7 +91,7 @@ def relu(
 
 @layers.register("ThresholdedReLU")
 def thresholded_relu(layer: Layer, x: Value, *, theta: NonNegative = 1) -> Value:
-    return relu(layer, x, threshold=theta)
+    return layer.add(ops.Multiply(), x, layer.add(ops.Step(theta), x))
 
 
 @layers.register("LeakyReLU")

@@ -158,7 +158,7 @@ def multiscale_ssim(c: Comparison) -> Term:
         raise c.error(f"needs images of at least {2 * shrinking} pixels a side")
     blur = partial(_blurred, size=size)
     steady_mean, steady_spread = (0.01 * _SSIM_RANGE) ** 2, (0.03 * _SSIM_RANGE) ** 2
-    factors = []
+    factors: list[Term] = []
     for weight in _SCALE_WEIGHTS:
         if factors:
             x, y = _halved(x), _halved(y)
@@ -216,4 +216,4 @@ def mapped_sum(c: Comparison, *, mapping: ClassMapping, losses: list[Any], weigh
     mapped, origin = c.mapped(mapping), c.prediction.origin
     calls = [named(loss, "a loss", origin) for loss in losses]
     parts = [mapped.measured(find_loss(name, origin), name, arguments) for name, arguments in calls]
-    return reduce(add, map(mul, parts, weights or [1.0] * len(parts)))
+    return reduce(add, [part * weight for part, weight in zip(parts, weights or [1.0] * len(parts), strict=True)])
