@@ -156,7 +156,7 @@ def _dequeue(workspace: Workspace, project: str, upload: _Upload) -> None:
 
 def _about_the_serving_model(workspace: Workspace, project: str, upload: _Upload) -> Iterator[str]:
     serving = workspace.versions.find(project)
-    dataset = serving and workspace.load(ModelCard, serving.card_key).lineage.dataset
+    dataset = workspace.load(ModelCard, serving.card_key).lineage.dataset if serving else None
     if serving and upload.source in uploads_in(workspace.store, dataset):
         yield (
             f"{serving.name} has learnt from {upload.name}, and still serves. `netbrew models rollback {project}` "
