@@ -75,6 +75,17 @@ def test_an_import_needs_all_its_weights():
     assert "give them as --weights" in refuse("import", "spec/model.json", "--project", "old")["message"]
     error = refuse("import", "spec/model.json", "--weights", "half.npz", "--project", "old")
     assert "no weights for fc" in error["message"]
+    assert "is Keras's" in refuse("import", "spec", "--project", "old")["message"]
+
+
+def test_a_recurrent_net_may_read_an_images_rows():
+    lstm = layer("LSTM", "lstm", output_dim=2, consume_less="gpu")
+    weights = {"lstm": arrays((4, 8), (2, 8), (8,)), "fc": arrays((2, 3), (3,))}
+    write("old.h5", sequential((4, 4), lstm, DENSE), weights)
+
+    assert "--input HxW" in refuse("import", "old.h5", "--project", "old")["message"]
+    succeed("import", "old.h5", "--input", "4x4", "--project", "old")
+    assert len(succeed("predict", "old", "x.png")["predictions"][0]["probabilities"]) == 3
 
 
 def test_a_net_that_labels_pixels_is_imported_for_masks():
@@ -99,6 +110,14 @@ def test_a_classifier_is_trained_further_with_a_new_last_layer(data):
     weights = load_weights(Path("new/weights.safetensors").read_bytes())
     np.testing.assert_array_equal(weights["conv/kernel"], stored[0].transpose(2, 3, 1, 0))
     assert weights["fc/kernel"].shape == (72, len(result["labels"]))
+
+
+def test_a_map_file_is_followed_from_the_command_line():
+    write("old.h5", sequential((4, 4, 3), FLAT, DENSE), {"fc": [KERNEL, BIAS]})
+    write_archive("pics", {f"{n}.png": png(np.roll(PIXELS, n)) for n in range(9)})
+    Path("train_map.txt").write_text("".join(f"pics/{n}.png\t{n % 3}\n" for n in range(9)))
+
+    assert succeed("train", "train_map.txt", "--net", "old.h5", "--set", "max_iter=1")["labels"] == ["c", "b", "a"]
 
 
 def test_a_net_over_sequences_is_not_trained(data):

@@ -25,6 +25,7 @@ def whole(dataset, name):
         ("images/{}_sat.png", "annotations/{}_mask.png"),
         ("img/image_{}.png", "gt/mask_{}.png"),
         ("images/{}.png", "masks/batch one/{}.png.png"),
+        ("VOC/JPEGImages/a{}.png", "VOC/SegmentationClass/a{}.png"),
     ],
 )
 def test_masks_find_their_images(dataset_of, image, mask):
@@ -38,12 +39,14 @@ def test_masks_find_their_images(dataset_of, image, mask):
     assert dataset.all.pixel_counts().tolist() == np.bincount(np.ravel([*map(mask_of, range(6))])).tolist()
 
 
-@pytest.mark.parametrize("form", ["{side}/{kind}/{{}}.png", "{kind}/{side}/{{}}.png", "{side}_{kind}/{{}}.png"])
+@pytest.mark.parametrize(
+    "form", ["{side}/{kind}/{{}}.png", "{kind}/{side}/{{}}.png", "{side}_{kind}/{{}}.png", "{side}{kind}/{{}}.png"]
+)
 def test_sides_may_repeat_names(dataset_of, form):
     files = {}
     for side, seed in (("train", 1), ("test", 2)):
-        files[form.format(side=side, kind="images").format(0)] = png(noise(seed))
-        files[form.format(side=side, kind="masks").format(0)] = png(mask_of(seed))
+        files[form.format(side=side, kind="Images").format(0)] = png(noise(seed))
+        files[form.format(side=side, kind="Masks").format(0)] = png(mask_of(seed))
     dataset = dataset_of(files)
 
     assert "test" in dataset.test.path(0)
@@ -91,6 +94,10 @@ def test_values_are_kept_exactly(dataset_of, dtype, bands, write):
         ((0, 1, 2), "void\na\nb", 0, ("a", "b"), (-1, 0, 1)),
         ((0, 1, 2), "a\nb", 0, ("a", "b"), (-1, 0, 1)),
         ((10, 255), "255 ice\n10: sea", None, ("ice", "sea"), (1, 0)),
+        ((0, 1), "id,name\n0,sea\n1,ice", None, ("sea", "ice"), (0, 1)),
+        ((0, 1), "sea ice 1\nsea: 0", None, ("sea ice", "sea"), (1, 0)),
+        ((0, 9), "name,r,g,b\nice,9,9,9\nsea,0,0,0", None, ("ice", "sea"), (1, 0)),
+        ((0, 1), "zone 1\nzone 0", None, ("zone 1", "zone 0"), (0, 1)),
     ],
 )
 def test_values_become_classes(source_of, store, values, names, nodata, labels, indices):
@@ -102,6 +109,15 @@ def test_values_become_classes(source_of, store, values, names, nodata, labels, 
     np.testing.assert_array_equal(whole(dataset, "3")[1], expected)
     guessed = nodata is None and -1 in indices
     assert any("taken as no data" in warning for warning in dataset.summary()["warnings"]) == guessed
+
+
+@pytest.mark.parametrize(("others", "warned"), [(range(10, 250, 20), True), (range(1, 13), False)])
+def test_smoothed_edges_are_warned_of(dataset_of, others, warned):
+    mask = np.zeros((10, 12), np.uint8)
+    mask[:4], mask[4] = 255, others
+    dataset = dataset_of({"images/a.png": png(noise(0)), "masks/a.png": png(mask)})
+
+    assert any("smoothed edges" in warning for warning in dataset.summary()["warnings"]) == warned
 
 
 def test_palettes_go_by_index_and_colours_by_colour(dataset_of):

@@ -122,6 +122,7 @@ def test_a_written_mask_has_the_values_that_the_model_learnt_from(values, pixels
 
     (found,) = succeed("predict", "./model", "a.png")["predictions"]
 
+    assert Image.open(found["mask"]).mode != "P"
     np.testing.assert_array_equal(Image.open(found["mask"]), np.array(pixels)[noise(0).argmax(axis=2)])
 
 

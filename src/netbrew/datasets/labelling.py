@@ -61,6 +61,11 @@ def side_named(name: str) -> Side:
     return sides[0] if len(sides) == 1 else Side.OPEN
 
 
+def words_apart(name: str) -> str:
+    """`Train Masks` for `TrainMasks`, and `JPEG Images` for `JPEGImages`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
+
+
 def side_along(path: str) -> Side:
     """The side that the innermost telling part of a path speaks of."""
     return next(filter(None, map(side_named, reversed(path.split("/")))), Side.OPEN)

@@ -13,6 +13,10 @@ OR_CLASSES = ". If the folders of images and masks are two classes, rename them"
 _MOST_UNNAMED = 200
 _COLOUR_THEN_NAME = re.compile(r"\(?([0-9]{1,3})[\s,;]+([0-9]{1,3})[\s,;]+([0-9]{1,3})\)?[\s,;:]+(\S.*)")
 _VALUE_THEN_NAME = re.compile(r"(?:([0-9]{1,7})|#([0-9A-Fa-f]{6}))(?:\s*[:,;=]\s*|\s+)(\S.*)")
+_NAME_THEN_VALUE = re.compile(r"(.+?)[\s,;:=]++((?:[0-9]{1,3}[\s,;]++){2}[0-9]{1,3}|[0-9]{1,7}|#[0-9A-Fa-f]{6})")
+_TITLE = r"(?:(?:class|label|pixel)[_ ]?)?(?:id|index|value|name|colou?r)|class|label|[rgb]"
+_TITLES = re.compile(rf"(?:#\s*)?(?:{_TITLE})(?:[\s,;:]++(?:{_TITLE})){{1,4}}", re.IGNORECASE)
+_LONGEST_LINE = 300
 
 
 def value_name(value: int, among_colours: bool) -> str:
@@ -37,9 +41,9 @@ def too_many_values(origin: Origin) -> DataError:
 
 
 def named_classes(values: Sequence[int], data: bytes, origin: Origin, *, doubt_255: bool) -> dict[int, str]:
-    """Lines give a value or a colour and a name, or else names alone: by index, or in the order of the values."""
+    """Lines give a name with its value or colour, or else names alone: by index, or in the order of the values."""
     required = [value for value in values if value != USUAL_NODATA or not doubt_255]
-    names = _stated_values(data, origin)
+    names = _stated_values(data, origin, required)
     if names is None:
         listed = read_labels(data, str(origin.file))
         if max(values, default=0) >= COLOUR:
@@ -61,11 +65,16 @@ def named_classes(values: Sequence[int], data: bytes, origin: Origin, *, doubt_2
     return names
 
 
-def _stated_values(data: bytes, origin: Origin) -> dict[int, str] | None:
+def _stated_values(data: bytes, origin: Origin, required: Sequence[int]) -> dict[int, str] | None:
     lines = [(number, line.strip()) for number, line in enumerate(text_lines(data, origin), 1) if line.strip()]
+    lines = lines[1:] if lines and _TITLES.fullmatch(lines[0][1]) else lines
     stated = {number: found for number, line in lines if (found := _value_and_name(line))}
     if not lines or len(stated) < len(lines):
-        return None
+        stated = {number: found for number, line in lines if (found := _name_and_value(line))}
+        # `class 1` and `zone 7` are names alone.
+        is_telling = len({name for _, name in stated.values()}) == len(lines) > 0
+        if not is_telling or not {value for value, _ in stated.values()}.issuperset(required):
+            return None
     names: dict[int, str] = {}
     taken = set()
     for number, (value, name) in stated.items():
@@ -82,6 +91,11 @@ def _value_and_name(line: str) -> tuple[int, str] | None:
     if found := _VALUE_THEN_NAME.fullmatch(line):
         return int(found[1]) if found[1] else _colour(bytes.fromhex(found[2])), found[3]
     return None
+
+
+def _name_and_value(line: str) -> tuple[int, str] | None:
+    found = _NAME_THEN_VALUE.fullmatch(line) if len(line) < _LONGEST_LINE else None
+    return _value_and_name(f"{found[2]} {found[1]}") if found else None
 
 
 def _colour(rgb: bytes) -> int:

@@ -1,7 +1,7 @@
 """The layouts whose targets are pixels: images with masks, and images alone."""
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from netbrew.datasets import mask_classes, pairs
 from netbrew.datasets.images import TooManyPixels
-from netbrew.datasets.labelling import Labelling, Masks, side_along
+from netbrew.datasets.labelling import Labelling, Masks, side_along, words_apart
 from netbrew.datasets.numbering import label_file
 from netbrew.datasets.pairing import Pairing, pair_up
 from netbrew.datasets.records import COLOUR, USUAL_NODATA, VALUE, Array
@@ -18,6 +18,7 @@ from netbrew.datasets.workers import map_on_all_cores
 from netbrew.errors import DataError
 
 _BATCH_FILES, _BATCH_BYTES = 64, 2 * 2**20
+_MANY_GREYS = 8
 
 Examined = dict[int, tuple[Array, Array, pairs.Found | pairs.Fault]]
 """Each image's row and sketch, and what its mask holds."""
@@ -100,7 +101,7 @@ def _add_images(spool: Spool, result: Labelling, examined: Examined, masks: Mapp
     rows, sketches = spool.rows, spool.sketches
     for entry, (row, sketch, found) in examined.items():
         rows[entry], sketches[entry] = row, sketch
-        result.add(entry, "", side_along(posixpath.dirname(spool.names[entry])))
+        result.add(entry, "", side_along(words_apart(posixpath.dirname(spool.names[entry]))))
         spool.faults.pop(entry, None)
         if isinstance(found, pairs.Fault):
             spool.faults[entry] = found.error.cause
@@ -108,6 +109,14 @@ def _add_images(spool: Spool, result: Labelling, examined: Examined, masks: Mapp
                 spool.faults[mask] = found.error.cause if found.in_mask else "its image cannot be read"
                 if found.in_mask:
                     spool.faults[entry] = f"{spool.names[mask]}: {found.error.cause}"
+
+
+def _have_soft_edges(values: Sequence[int], found: Iterable[pairs.Found]) -> bool:
+    """As masks of black and white do, once they were resized or drawn with a soft brush."""
+    if len(values) < _MANY_GREYS or (values[0], values[-1]) != (0, 255) or values[-2] < 128:
+        return False
+    ends, whole = np.sum([(each.areas[each.values % 255 == 0].sum(), each.areas.sum()) for each in found], axis=0)
+    return bool(2 * ends > whole)
 
 
 def _name_values(
@@ -118,6 +127,11 @@ def _name_values(
     entry = label_file(spool, posixpath.dirname(beside), set())
     if entry is None:
         names, result.numbered = mask_classes.unnamed_classes(values, spool.gate.origin), True
+        if _have_soft_edges(values, found.values()):
+            result.warnings.append(
+                f"The masks are mostly 0 and 255, and their {len(values) - 2} other values became classes too. "
+                "If those are smoothed edges, save the masks with two values."
+            )
     else:
         names = mask_classes.named_classes(values, spool.read(entry), spool.origin_of(entry), doubt_255=doubt_255)
         names = {value: name for value, name in names.items() if value != nodata}

@@ -7,15 +7,15 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from netbrew.datasets.labelling import side_named
+from netbrew.datasets.labelling import side_named, words_apart
 from netbrew.datasets.spool import IMAGE_NAME
 
 _IMAGE_WORDS = "images?|imgs?"
-_MASK_WORDS = r"masks?|labels?|annotations?|annots?|ann|gt|ground[\W_]?truths?"
+_MASK_WORDS = r"masks?|labels?|annotations?|annots?|ann|gt|ground[\W_]?truths?|segmentation[\W_]?class"
 IMAGE_FOLDER, MASK_FOLDER = (
     re.compile(rf"(?<![a-z])(?:{words})(?![a-z])", re.IGNORECASE) for words in (_IMAGE_WORDS, _MASK_WORDS)
 )
-_TAGS = rf"{_IMAGE_WORDS}|{_MASK_WORDS}|seg(?:mentation)?|lbl|lab|sat|rgb"
+_TAGS = rf"{_IMAGE_WORDS}|{_MASK_WORDS}|seg(?:mentation)?|truth|lbl|lab|sat|rgb"
 _TAG = re.compile(rf"^(?:{_TAGS})[\W_]*(?=.)|(?<=.)(?:[\W_]*(?:{_TAGS})|[\W_][lm])$")
 
 
@@ -61,7 +61,7 @@ def pair_up(files: Sequence[tuple[int, str]]) -> Pairing:
 
 def _place(folder: str) -> tuple[re.Pattern[str] | None, tuple[Hashable, ...]]:
     """What the innermost telling folder holds, and the rest of the path, which an image and its mask share."""
-    parts = folder.casefold().split("/")
+    parts = words_apart(folder).casefold().split("/")
     for at in reversed(range(len(parts))):
         kinds = [kind for kind in (IMAGE_FOLDER, MASK_FOLDER) if kind.search(parts[at])]
         if len(kinds) == 1 or (kinds and _ends_as_masks(parts[at])):

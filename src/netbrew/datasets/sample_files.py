@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 
 from netbrew.datasets.cntk_text import StreamReader
-from netbrew.datasets.labelling import Labelling, side_along
+from netbrew.datasets.labelling import Labelling, side_along, words_apart
 from netbrew.datasets.labels import read_labels
 from netbrew.datasets.numbering import name_numbers
 from netbrew.datasets.records import Array, Encoding
@@ -21,7 +21,6 @@ from netbrew.errors import DataError
 from netbrew.schemas.caffe_pb2 import Datum
 
 _MAPPING_NAME = re.compile(r"(?:label|map|class)[^/]*$", re.IGNORECASE)
-_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _LEFT_OUT = "beside a text file of samples, which was read instead"
 
 
@@ -83,7 +82,7 @@ def _read(spool: Spool, kind: str, texts: dict[int, Text], reader: StreamReader 
         nonlocal length
         for entry, text in texts.items():
             name, allowance = spool.names[entry], spool.extent(entry).size
-            side = side_along(_WORD_START.sub(" ", name))
+            side = side_along(words_apart(name))
             for line, label, values in reader.rows(text):
                 length = length or len(values)
                 if not len(values) or len(values) != length:

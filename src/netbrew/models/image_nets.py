@@ -9,7 +9,7 @@ from netbrew.formats import Asked, read
 from netbrew.formats.arrays import holds_arrays, match_arrays, read_arrays
 from netbrew.formats.contract import Source
 from netbrew.formats.sources import open_source
-from netbrew.graph import BATCH, Graph, GraphBuilder, TensorType, Value, Weights, ops
+from netbrew.graph import BATCH, TIME, Graph, GraphBuilder, TensorType, Value, Weights, ops
 from netbrew.graph.passes.pruning import copy_into, prune
 from netbrew.graph.types import show
 
@@ -65,6 +65,9 @@ def _takes_row(source: Source, asked: Asked) -> bool:
 def _from_image(graph: Graph, given: tuple[int, ...] | None, format: str, spec: Origin) -> tuple[Graph, ops.Layout]:
     ((name, x),) = graph.inputs.items()
     sizes = tuple(size for size in x.shape[1:] if isinstance(size, int))
+    if TIME in x.shape:
+        cause = "the net takes sequences, and a model takes images; `netbrew convert` and `netbrew.load` take it"
+        raise SpecError(f"{cause}. If its steps are an image's rows, give --input HxW", spec)
     if len(sizes) != x.rank - 1 or not 1 <= len(sizes) <= 3:
         raise SpecError(f"the net takes {x.type}, and a model needs images of one size; give it with --input", spec)
     if len(sizes) == 3:

@@ -20,6 +20,7 @@ from netbrew.formats.caffe.net import DATA_LAYERS, read_net, select_layers, stat
 from netbrew.formats.caffe.solver import as_written
 from netbrew.formats.caffe.weights import match_weights, read_caffemodel
 from netbrew.formats.detect import front_end
+from netbrew.formats.hdf5.signs import recognises as is_keras_file
 from netbrew.graph import Graph
 from netbrew.graph.passes import answer, class_count, classifier, with_preprocessing
 from netbrew.models.image_nets import ImageNet, image_net
@@ -31,7 +32,7 @@ from netbrew.schemas.models import Lineage, ModelCard, Verdict
 from netbrew.schemas.preprocessing import ImageFormat, Preprocessing
 from netbrew.schemas.runs import StoredFile
 from netbrew.storage.projects import check_project_name
-from netbrew.storage.user_files import find_beside
+from netbrew.storage.user_files import find_beside, read_user_file
 from netbrew.storage.workspace import Workspace
 
 _Mean: TypeAlias = np.ndarray | tuple[float, ...]
@@ -59,6 +60,8 @@ class _Transform:
 def import_model(workspace: Workspace, spec: str, project: str, options: ImportOptions) -> dict[str, Any]:
     check_project_name(project)
     if Path(spec, CARD_FILE).is_file():
+        if is_keras_file(read_user_file(str(Path(spec, CARD_FILE)))):
+            raise InputError(f"its {CARD_FILE} is Keras's; give that as SPEC, and the .h5 as --weights", Origin(spec))
         if options != ImportOptions():
             raise InputError(
                 "this is a netbrew model, which knows its weights, labels and input; give no options", Origin(spec)

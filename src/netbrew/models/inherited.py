@@ -92,7 +92,9 @@ def _choose(location: str, files: list[File]) -> Inherited:
 
     net = only("deploy nets", lambda name: "deploy" in name and name.endswith(".prototxt"))
     if not net:
-        raise InputError("there is no deploy.prototxt in it", Origin(location))
+        raise InputError(
+            "there is no deploy.prototxt in it; give a net of another format as its own file", Origin(location)
+        )
     inherited = Inherited(
         net,
         weights=only("caffemodels", lambda name: name.endswith(_ENDINGS["weights"])),

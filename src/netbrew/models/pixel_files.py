@@ -11,7 +11,6 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from netbrew.datasets.overlays import colours
 from netbrew.errors import InputError, Origin
 from netbrew.models.model import Model
 from netbrew.storage.blobs import write_atomically
@@ -30,7 +29,7 @@ def predict_to_files(model: Model, paths: Sequence[str], folder: Path | None) ->
     predictions, taken = [], set[str]()
     for path in paths:
         (prediction,) = model.predict(path)
-        suffix, content = _mask_file(prediction[key], model) if key == "mask" else _image_file(prediction[key])
+        suffix, content = _image_file(prediction[key])
         stem = os.fsdecode(os.fsencode(Path(path).stem)[:_LONGEST_STEM])
         candidates = (folder / f"{stem}_predicted{f'~{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
         file = next(each for each in candidates if (real := _real(each)) not in taken and real not in inputs)
@@ -51,37 +50,23 @@ def _unused_folder() -> Path:
     return Path(next(name for name in names if not os.path.lexists(name)))
 
 
-def _mask_file(mask: np.ndarray, model: Model) -> tuple[str, bytes]:
-    """Small values would all look black, so they get a palette."""
-    if mask.dtype.itemsize > 2:
-        return ".tif", _tiff(mask)
-    image, values = Image.fromarray(mask), model.mask_values
-    if max(values) < 255:
-        palette = np.zeros((256, 3), np.uint8)
-        palette[values] = colours(len(values))
-        image.putpalette(palette.tobytes())
-    return ".png", _png(image)
-
-
 def _image_file(image: np.ndarray) -> tuple[str, bytes]:
-    if image.dtype == np.uint8 and image.shape[2] in (1, 3):
-        return ".png", _png(Image.fromarray(image if image.shape[2] == 3 else image[..., 0]))
-    return ".tif", _tiff(image)
-
-
-def _png(image: Image.Image) -> bytes:
+    """With no palette, in whose place most readers would give its colours."""
+    image = image[..., 0] if image.shape[2:] == (1,) else image
+    if image.dtype.kind != "u" or image.dtype.itemsize > 2 or image.shape[2:] not in ((), (3,)):
+        return ".tif", _tiff(image)
     file = io.BytesIO()
-    image.save(file, "PNG")
-    return file.getvalue()
+    Image.fromarray(image).save(file, "PNG")
+    return ".png", file.getvalue()
 
 
 def _tiff(values: np.ndarray) -> bytes:
-    file, has_bands = io.BytesIO(), values.ndim == 3 and values.shape[2] > 1
+    file = io.BytesIO()
     tifffile.imwrite(
         file,
-        values if has_bands else values.reshape(values.shape[:2]),
+        values,
         photometric="minisblack",
-        planarconfig="contig" if has_bands else None,
+        planarconfig="contig" if values.ndim == 3 else None,
         compression="zlib",
     )
     return file.getvalue()

@@ -68,8 +68,9 @@ def ingest_run(workspace: Workspace, run_id: str) -> list[Addition]:
     if not uploads:
         if not job.data:  # a scheduled run may take the project's images as they are
             return []
-        data = ingest_for(store, job.setup, job.data)
-        test = ingest_for(store, job.setup.model_copy(update={"group_by": None}), job.test) if job.test else None
+        data = ingest_for(store, job.setup, job.data, trusted=job.trusted)
+        ungrouped = job.setup.model_copy(update={"group_by": None})
+        test = ingest_for(store, ungrouped, job.test, trusted=job.trusted) if job.test else None
         return [Addition(upload_name(job.data), data, test)]
     additions, errors = [], []
     for upload in (each for each in uploads if not each.withdrawn_at):

@@ -22,7 +22,8 @@ def prepare_folder(
 ) -> dict[str, Any]:
     check_output_folder(out)
     store, setup = workspace.store, gather(workspace, options, trusted=True)
-    version = index(workspace, SCRATCH, ingest_source(store, data), ingest_source(store, test) if test else None)
+    held_out = ingest_source(store, test, trusted=True) if test else None
+    version = index(workspace, SCRATCH, ingest_source(store, data, trusted=True), held_out)
     dataset = Dataset.open(store, version.id)
     built = build(store, setup, dataset, Given(workspace, Setup()))
     if NET_FILE not in built.files:

@@ -21,10 +21,10 @@ def upload_name(location: str) -> str:
     return storable(redact(location).partition("?")[0].rstrip("/").rpartition("/")[2] or location)
 
 
-def ingest_for(store: BlobStore, setup: Setup, location: str) -> str:
+def ingest_for(store: BlobStore, setup: Setup, location: str, *, trusted: bool = False) -> str:
     """The id of the source, read as the setup asks."""
     target: Target | None = "image" if setup.is_autoencoder else None
-    return ingest_source(store, location, group_by=setup.group_by, nodata=setup.nodata, target=target)
+    return ingest_source(store, location, group_by=setup.group_by, nodata=setup.nodata, target=target, trusted=trusted)
 
 
 def index(

@@ -17,7 +17,8 @@ def submit(workspace: Workspace, request: TrainRequest, run_id: str, *, trusted:
     data, test = absolute(request.data), absolute(request.test) if request.test else None
     standing = workspace.projects.setup(request.project) if request.project else None
     setup = gather(workspace, request.options, trusted=trusted, standing=standing)
-    job = Job(data=data, test=test, setup=setup, own_start=bool(request.options.weights or request.options.snapshot))
+    own_start = bool(request.options.weights or request.options.snapshot)
+    job = Job(data=data, test=test, setup=setup, own_start=own_start, trusted=trusted)
     workspace.runs.create(run_id, request.project or SCRATCH, job)
 
 

@@ -22,7 +22,7 @@ def read(spec: Source, asked: Asked) -> Reading:
     opened, training = open_model(spec, asked.weights), asked.phase == "train"
     shapes = input_shapes(opened.model, asked.shapes)
     stated, warnings = opened.lower(shapes, training=training)
-    graph = _for_any_length(opened, shapes, training) or stated
+    graph = stated if asked.shapes else _for_any_length(opened, shapes, training) or stated
     warnings = [*opened.warnings, *warnings]
     return Reading("keras", graph, tuple(warnings), weights=opened.weights(graph), description=_described(stated))
 
