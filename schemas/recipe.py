@@ -6,7 +6,18 @@ from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeFloat, model
 
 from netbrew.schemas.computing import ComputingKeys
 from netbrew.schemas.upkeep import UpkeepKeys
-from netbrew.schemas.values import BatchSize, ByLabel, Call, Calls, Count, Fraction, Numbers, Side, any_case, as_list
+from netbrew.schemas.values import (
+    BatchSize,
+    Call,
+    Calls,
+    ClassWeights,
+    Count,
+    Fraction,
+    Numbers,
+    Side,
+    any_case,
+    as_list,
+)
 
 SolverType = Literal["SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam", "CNTK", "Keras"]
 RatePolicy = Literal["fixed", "step", "exp", "inv", "multistep", "poly", "sigmoid", "cosine"]
@@ -83,7 +94,7 @@ class Recipe(ComputingKeys, UpkeepKeys):
     metrics: Calls = ()
     callbacks: Calls = ()
     augmentations: Calls = ()
-    class_weights: Literal["balanced"] | ByLabel | None = None
+    class_weights: ClassWeights = None
     """By label; one that is left out has 1."""
     target: Literal["class", "mask", "image"] | None = None
     """With `image`, the net learns to give its input back. None leaves it to the dataset."""

@@ -73,6 +73,8 @@ class Job(Record):
     """A stored dataset to train on, in the place of `data`."""
     own_start: bool = False
     """The weights or the snapshot were given for this run, and not by its project."""
+    trusted: bool = False
+    """Its own user typed the data paths, so a list of images may lead to further files."""
 
 
 class Feed(Schema):

@@ -24,7 +24,7 @@ class Trial(Schema):
     status: Status = Status.RUNNING
     """A pruned trial is `cancelled`."""
     curve: dict[int, float] = Field(default_factory=dict)
-    """The first run's validation score, by tenths of its length."""
+    """The first run's first validation score in each tenth of its length."""
     scores: tuple[float, ...] = ()
     """Each run's last, or its best if it stopped early."""
 
@@ -37,8 +37,8 @@ class Sweep(Record):
     most_trials: int
     at_once: int
     prunes: bool
-    by: str | None
-    """The validation number that is compared. If the user named none, the first validation settles it."""
+    by: str
+    """The validation number that is compared."""
     trials: tuple[Trial, ...] = ()
     problem: str | None = None
 

@@ -2,9 +2,9 @@
 
 import json
 import re
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field, JsonValue, NonNegativeFloat, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, NonNegativeFloat, TypeAdapter, model_validator
 
 from netbrew.schemas.base import Schema
 
@@ -71,4 +71,19 @@ def _as_calls(value: Any) -> Any:
 
 Calls = Annotated[tuple[Call, ...], BeforeValidator(_as_calls)]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(as_list)]
-ByLabel = Annotated[dict[str, NonNegativeFloat], BeforeValidator(as_mapping)]
+_ByLabel = dict[str, Annotated[NonNegativeFloat, Field(allow_inf_nan=False)]]
+
+
+def _as_class_weights(value: Any) -> Any:
+    """Told apart first, so that an error speaks of the form that was meant."""
+    word = value.strip().lower() if isinstance(value, str) else None
+    if value is None or word in ("", "none"):
+        return None
+    if word == "balanced":
+        return word
+    if word and not re.search("[:=]", word):
+        raise ValueError("it should be balanced, or pairs such as cat:2,dog:1")
+    return TypeAdapter(_ByLabel).validate_python(as_mapping(value))
+
+
+ClassWeights = Annotated[Literal["balanced"] | _ByLabel | None, BeforeValidator(_as_class_weights)]

@@ -50,7 +50,7 @@ def test_a_wrong_net(tmp_path, data, net, line, cause):
     ("text", "line", "cause"),
     [
         (SOLVER.replace("momentum", "momentun"), 3, "Did you mean momentum"),
-        (SOLVER.replace('"fixed"', '"cosine"'), 4, "multistep"),
+        (SOLVER.replace('"fixed"', '"cyclic"'), 4, "multistep"),
         (SOLVER.replace('"fixed"', '"step"'), 4, "stepsize"),
         (SOLVER.replace("0.05", "-1"), 2, "base_lr"),
         (SOLVER + 'type: "AdaGrad"', 3, "momentum must be 0"),

@@ -3,7 +3,7 @@
 import pytest
 
 from netbrew.service.intake import Intake
-from tests.support.commands import succeed
+from tests.support.commands import succeed, write_specs
 from tests.support.inboxes import drop
 
 NETWORK = """
@@ -67,6 +67,25 @@ def test_a_project_without_specs_leaves_the_net_to_a_preset(embedded):
     succeed("projects", "create", "pets")
     setup = setup_after(embedded, {"data.yaml": "names: [cat, dog]", "a.tar": b"a"})
     assert (setup.net, setup.solver, setup.preset) == (None, None, None)
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [
+        {"data.yaml": "train: ../train/images\nnc: 2\n"},
+        {"params.yaml": "train:\n  epochs: 3\n  layers: [64, 32]\n"},
+        {"split.json": '{"train": ["a.png"]}'},
+        {"features.h5": b"\x89HDF\r\n\x1a\n" + bytes(64)},
+    ],
+)
+def test_the_files_of_other_tools_are_left_alone(embedded, tmp_path, stray):
+    succeed("projects", "create", "pets", "--solver", write_specs(tmp_path))
+    assert setup_after(embedded, stray | {"a.tar": b"a"}).solver.name.endswith("solver.prototxt")
+
+
+def test_a_config_without_a_net_trains_the_net_beside_it(embedded):
+    setup = setup_after(embedded, {"net.yaml": NETWORK, "how.yaml": "train:\r\n  epochs: 2\r\n", "a.tar": b"a"})
+    assert setup.net.name.endswith("net.yaml") and setup.solver.name.endswith("how.yaml")
 
 
 def test_a_program_in_an_inbox_never_runs(embedded, tmp_path):

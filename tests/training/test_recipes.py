@@ -8,6 +8,7 @@ from netbrew.errors import InputError, Origin
 from netbrew.formats.contract import Instructions
 from netbrew.training.callbacks import callbacks_of
 from netbrew.training.dials import Dials
+from netbrew.training.options import train_options
 from netbrew.training.pacing import Pacer
 from netbrew.training.recipes import make_recipe
 from netbrew.training.timetable import Timetable
@@ -44,6 +45,13 @@ def test_a_later_key_displaces_another_that_says_the_same_thing():
     recipe = make_recipe(stated, {"max_iter": "7", "lr_policy": "cosine", "batch_size": "2", "optimizer": "adam"})
     assert (recipe.epochs, recipe.max_iter, recipe.lr_factors, recipe.batch_sizes) == (None, 7, (), ())
     assert recipe.type == "Keras"
+
+
+def test_class_weights_are_read_in_each_form_and_blamed_in_it():
+    assert [recipe_of(class_weights=text).class_weights for text in ("Balanced", "none")] == ["balanced", None]
+    assert train_options(set={"class_weights": {0: np.float32(2)}}).overrides == {"class_weights": {"0": 2}}
+    with pytest.raises(InputError, match="greater than or equal to 0"):
+        recipe_of(class_weights="cat:-1")
 
 
 def test_set_reads_calls_and_mappings_as_people_type_them():

@@ -5,7 +5,8 @@ import statistics
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from netbrew.errors import InputError
+from netbrew.errors import InputError, NetbrewError
+from netbrew.flows import training as flows
 from netbrew.schemas.runs import Measurement, Setup, Status
 from netbrew.schemas.sweeps import Span, Sweep, Trial
 from netbrew.storage.runs import lock_run
@@ -49,6 +50,8 @@ def test_later_trials_close_in_on_the_best(by, goal):
 def test_a_wrong_sweep_starts_nothing(job):
     assert "did you mean base_lr" in refuse("sweeps", "start", *job, "--vary", "base_rl=1,2")["message"]
     assert "momentum is" in refuse("sweeps", "start", *job, "--vary", "momentum=0.5..1.5")["message"]
+    assert "gamma has no effect" in refuse("sweeps", "start", *job, "--vary", "gamma=0.1,0.5")["message"]
+    assert "gives loss, accuracy" in refuse("sweeps", "start", *job, "--seeds", 2, "--by", "iou")["message"]
     assert "nothing to sweep" in refuse("sweeps", "start", *job)["message"]
     assert succeed("sweeps", "list")["sweeps"] == succeed("runs", "list")["runs"] == []
 
@@ -75,6 +78,34 @@ def test_a_trial_that_falls_behind_is_pruned_and_the_next_is_queued(job):
     *_, pruned, following = succeed("sweeps", "cancel", sweep_id)["trials"]
     assert (pruned["status"], following["status"]) == ("pruned", "cancelled")
     assert workspace.runs.get(following["runs"][0]).status == "cancelled"
+
+
+def test_a_sweep_in_trouble_holds_up_no_other(job):
+    start = ("sweeps", "start", *job, "--vary", "base_lr=0.1,0.2", "--pool", "--no-wait", "--at-once", 1)
+    broken, sound, workspace = succeed(*start), succeed(*start), Workspace()
+    with workspace.database.transaction() as session:
+        row = driving.sweep_row(session, broken["sweep"])
+        row.record = row.record | {"format_version": 99}
+    succeed("runs", "cancel", sound["trials"][0]["runs"][0])
+
+    with pytest.raises(NetbrewError, match="format 99"):
+        driving.advance_pooled(workspace)
+    assert [trial["status"] for trial in succeed("sweeps", "show", sound["sweep"])["trials"]] == ["failed", "running"]
+
+
+def test_a_sweep_outlives_a_trial_that_crashes_and_a_command_that_is_stopped(job, monkeypatch):
+    troubles, train = [MemoryError("no room"), KeyboardInterrupt()], flows.train
+
+    def troubled(lease):
+        if troubles:
+            raise troubles.pop(0)
+        return train(lease)
+
+    monkeypatch.setattr(flows, "train", troubled)
+    assert call("sweeps", "start", *job, "--set", "max_iter=2", "--vary", "batch_size=64,8").status
+    (stopped,) = succeed("sweeps", "list")["sweeps"]
+    crashed, resumed = succeed("sweeps", "resume", stopped["sweep"])["trials"]
+    assert (crashed["error"], resumed["status"]) == ("MemoryError: no room", "completed")
 
 
 @pytest.mark.slow

@@ -2,7 +2,6 @@ import logging
 import shlex
 import threading
 import time
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,7 +9,7 @@ import click
 from netbrew.cli.output import Result, reports, table
 from netbrew.cli.runs import open_workspace
 from netbrew.cli.train import key_value_pairs, recipe_options
-from netbrew.errors import NetbrewError
+from netbrew.errors import NetbrewError, describe_error
 
 if TYPE_CHECKING:
     from netbrew.storage.workspace import Workspace
@@ -42,7 +41,7 @@ def _as_text(sweep: Result) -> str:
         )
         for trial in sweep["trials"]
     )
-    header = ("trial", "status", *sweep["varied"], f"validation {sweep['by'] or ''}", f"test {tested}", "models")
+    header = ("trial", "status", *sweep["varied"], f"validation {sweep['by']}", f"test {tested}", "models")
     lines = [f"sweep {sweep['sweep']} is {sweep['status']}", table(header, rows), sweep["problem"]]
     if (best := sweep["best"]) and best["set"]:
         options = (f"--set {shlex.quote(f'{key}={value}')}" for key, value in best["set"].items())
@@ -121,8 +120,13 @@ def _finished(workspace: "Workspace", sweep_id: str) -> Result:
 
 
 def _run_here(workspace: "Workspace", sweep_id: str, run_id: str) -> None:
+    from prefect.exceptions import Abort
+
     from netbrew.flows.training import prepare_run
+    from netbrew.schemas.runs import Status
     from netbrew.service import recovery
+    from netbrew.storage.faults import is_transient
+    from netbrew.storage.runs import LeaseLost
     from netbrew.tuning.driving import advance
 
     run, done = workspace.runs.get(run_id), threading.Event()
@@ -138,8 +142,14 @@ def _run_here(workspace: "Workspace", sweep_id: str, run_id: str) -> None:
     pruning = threading.Thread(target=prune, name="pruning", daemon=True)
     pruning.start()
     try:
-        with suppress(NetbrewError):  # the run keeps the cause, and the sweep goes on
-            prepare_run(run_id)
+        prepare_run(run_id)
+    except (LeaseLost, Abort):  # Abort where Prefect tracks it
+        logger.info("run %s was stopped", run_id)
+    except Exception as error:
+        if is_transient(error):
+            raise
+        workspace.runs.end(run_id, Status.FAILED, error)  # the run keeps the cause, and the sweep goes on
+        logger.warning("run %s has failed: %s", run_id, describe_error(error)["message"])
     finally:
         done.set()
         pruning.join()

@@ -11,6 +11,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from netbrew.schemas.runs import Measurement
 
+EVENT_FILE = "events.out.tfevents.netbrew"
+
 
 def event_files(measurements: Sequence[Measurement], began: datetime) -> dict[str, bytes]:
     """By path, a folder for each phase. Measurements keep no time of day, so all bear the run's start."""
@@ -21,5 +23,5 @@ def event_files(measurements: Sequence[Measurement], began: datetime) -> dict[st
         for row in rows:
             values = [Summary.Value(tag=name, simple_value=x) for name, x in row.values.items() if x is not None]
             writer.write(Event(wall_time=at, step=row.iteration, summary=Summary(value=values)).SerializeToString())
-        files[f"{phase}/events.out.tfevents.netbrew"] = content.getvalue()
+        files[f"{phase}/{EVENT_FILE}"] = content.getvalue()
     return files

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+import zlib
 from collections.abc import Mapping
 
 import numpy as np
@@ -15,6 +16,7 @@ from netbrew.graph.types import show
 from netbrew.storage.user_files import MAX_BYTES
 
 _ZIP = b"PK\x03\x04"
+_DAMAGE = (SafetensorError, zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError, MemoryError, RuntimeError)
 
 
 def holds_arrays(file: Source) -> bool:
@@ -32,7 +34,7 @@ def read_arrays(file: Source) -> Weights:
         if not all(isinstance(array, np.ndarray) and array.dtype.kind in "fiub" for array in arrays.values()):
             raise ValueError("it holds more than arrays of numbers")
         return arrays
-    except (SafetensorError, ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         raise SpecError(f"these weights cannot be read: {error}", Origin(file.name)) from None
 
 

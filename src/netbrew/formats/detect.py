@@ -8,14 +8,19 @@ from netbrew.formats.reading import Reading
 
 FORMATS = ("hdf5", "dsl", "delta", "cntk")
 """Packages of `formats`, in the order in which they are asked. What none of them recognises is taken for Caffe's."""
+CONFIGS = ("delta", "cntk")
+"""The formats in which one file may say how to train the net of another. A file of any other is a whole net."""
+
+
+def format_of(data: bytes) -> str:
+    found = (name for name in FORMATS if import_module(f"netbrew.formats.{name}.signs").recognises(data))
+    return next(found, "caffe")
 
 
 def front_end(data: bytes) -> FrontEnd | None:
     """None for Caffe, whose nets, solvers and weights have a way of their own through `training`."""
-    for name in FORMATS:
-        if import_module(f"netbrew.formats.{name}.signs").recognises(data):
-            return cast(FrontEnd, import_module(f"netbrew.formats.{name}.front"))
-    return None
+    name = format_of(data)
+    return None if name == "caffe" else cast(FrontEnd, import_module(f"netbrew.formats.{name}.front"))
 
 
 def read(spec: Source, asked: Asked) -> Reading:

@@ -1,5 +1,6 @@
 """Which of an inbox's files are specs, and which of those leads."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 from netbrew.errors import InputError, Origin, SpecError
 from netbrew.formats.caffe.text import MAX_BYTES, is_solver
 from netbrew.formats.contract import Source
-from netbrew.formats.detect import front_end
+from netbrew.formats.detect import format_of, front_end
+from netbrew.formats.hdf5.signs import is_hdf5
 from netbrew.formats.sources import open_source
 from netbrew.service.inboxes import Entry
 from netbrew.storage.user_files import read_user_file
@@ -18,6 +20,8 @@ _CAFFE_SUFFIXES = (*_TEXT_SUFFIXES, ".caffemodel", ".solverstate", ".binaryproto
 _LEADING_SUFFIXES = (".cntk", ".config", ".yaml", ".yml", ".h5", ".hdf5", ".json")
 SPEC_SUFFIXES = (*_CAFFE_SUFFIXES, *_LEADING_SUFFIXES, ".ndl", ".py", ".xml", ".npz", ".safetensors")
 _NET_SUFFIXES, _MAX_NET_BYTES = (".h5", ".hdf5", ".json"), 2**30
+_HAS_NET = re.compile(rb"""(?i)\b(layers|yaml_file)["']?[ \t]*+:(?!\s*+[-\[]?\s*+\d)""")
+_HAS_TRAIN_BLOCK = re.compile(rb"(?im)^(\xef\xbb\xbf)?train[ \t]*+:[ \t]*+[#{\r\n]")
 
 
 class NotThereYet(InputError):
@@ -54,14 +58,31 @@ def lone_solver(inbox: str, files: Sequence[Entry]) -> str | None:
 
 
 def of_other_formats(inbox: str, files: Sequence[Entry], named: dict[str, Any]) -> dict[str, str]:
-    """The one file that says how to train, or else the one net. A file that another of them names is neither."""
+    """The one file that says how to train, or else the one net, with the one DELTA config that names no net."""
     sources = [
-        source
+        open_source(f"{inbox}/{file.name}", trusted=False)
         for file in files
         if file.name.lower().endswith(_LEADING_SUFFIXES) and not is_recipe(file.name) and file.size <= _MAX_NET_BYTES
         if f"{inbox}/{file.name}" not in named.values()
-        if front_end((source := open_source(f"{inbox}/{file.name}", trusted=False)).data)
     ]
+    found = _leader(inbox, [source for source in sources if _may_lead(source.data)], named)
+    net = (found | named).get("net", "")
+    # Other tools' settings have a `train` block too, so one never changes how a Caffe net or a preset is trained.
+    if "solver" not in found and net.lower().endswith((*_LEADING_SUFFIXES, ".ndl")):
+        bare = [each.name for each in sources if _HAS_TRAIN_BLOCK.search(each.data) and not _may_lead(each.data)]
+        found |= _only(inbox, "solver", bare)
+    return found
+
+
+def _only(inbox: str, key: str, names: Sequence[str]) -> dict[str, str]:
+    if len(names) > 1:
+        listed = ", ".join(sorted(name.removeprefix(f"{inbox}/") for name in names))
+        raise InputError(f"there are several {key}s ({listed}); name one as `{key}:` in a recipe.yaml", Origin(inbox))
+    return {key: names[0]} if names else {}
+
+
+def _leader(inbox: str, sources: Sequence[Source], named: dict[str, Any]) -> dict[str, str]:
+    """A file that another of them names does not lead."""
     opened: set[str] = set()
     leaders: dict[str, list[str]] = {"solver": [], "net": []}
     faults: dict[str, InputError] = {}
@@ -75,19 +96,21 @@ def of_other_formats(inbox: str, files: Sequence[Entry], named: dict[str, Any]) 
         except InputError as error:
             faults[source.name] = error
     for key, names in leaders.items():
-        names = sorted(name for name in names if name not in opened and key not in named)
-        if len(names) > 1:
-            listed = ", ".join(name.removeprefix(f"{inbox}/") for name in names)
-            raise InputError(
-                f"there are several {key}s ({listed}); name one as `{key}:` in a recipe.yaml", Origin(inbox)
-            )
-        if names:
-            return {key: names[0]}
+        if found := _only(inbox, key, [name for name in names if name not in opened and key not in named]):
+            return found
         for name in sorted(faults.keys() - opened) if "net" not in named else ():  # it may be the solver
             fault = faults[name]
             is_missing = fault.cause.startswith("there is no file")
             raise NotThereYet(fault.cause.partition("; ")[0], fault.origin) if is_missing else fault
     return {}
+
+
+def _may_lead(data: bytes) -> bool:
+    """Other tools' settings, and HDF5 files of data or bare weights, lie in inboxes too."""
+    kind = format_of(data)
+    if kind == "delta":
+        return bool(_HAS_NET.search(data))
+    return b"model_config" in data if is_hdf5(data) else kind != "caffe"
 
 
 def _noting(source: Source, opened: set[str]) -> Source:

@@ -11,8 +11,10 @@ from netbrew.errors import InputError, Origin, SpecError
 from netbrew.formats.arrays import holds_arrays, match_arrays, read_arrays
 from netbrew.formats.caffe.files import Nets
 from netbrew.formats.contract import CONTROL, Instructions, Source
+from netbrew.formats.detect import format_of
 from netbrew.graph.passes import answer, class_count, with_preprocessing
 from netbrew.graph.passes.labels import check_room_for_classes
+from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Setup
 from netbrew.storage.blobs import BlobStore
 from netbrew.storage.workspace import Workspace
@@ -21,13 +23,15 @@ from netbrew.training.callbacks import callbacks_of
 from netbrew.training.class_weights import class_weights, with_class_weights
 from netbrew.training.fitting import facts_of, fit
 from netbrew.training.freezing import check_freezing
+from netbrew.training.idle_keys import idle_keys
 from netbrew.training.rates import learning_rate
 from netbrew.training.rewriting import rewrite
 from netbrew.training.specs import Specs, read_specs, stored_source
 from netbrew.training.starting import Given
-from netbrew.training.validation import training_sides
+from netbrew.training.validation import training_sides, validated_numbers
 
 PRESET_FILE = "preset.json"
+_FEWEST_TO_CHOOSE_BY = 20
 
 
 def build(store: BlobStore, setup: Setup, dataset: Dataset, given: Given) -> Built:
@@ -54,7 +58,7 @@ def build(store: BlobStore, setup: Setup, dataset: Dataset, given: Given) -> Bui
     if preset:
         files, notes = {PRESET_FILE: preset.spec.data}, [*preset.notes, *built.notes]
         built = replace(built, preset=preset.name, files=files, notes=notes, weights=preset.weights | built.weights)
-    return _weighted(_checked(built, specs, dataset), dataset)
+    return _weighted(_validated(_checked(built, specs, dataset), specs, dataset), dataset)
 
 
 def given_in(workspace: Workspace, setup: Setup) -> Given:
@@ -89,12 +93,33 @@ def _checked(built: Built, specs: Specs, dataset: Dataset) -> Built:
     if recipe.base_lr and recipe.max_iter and not learning_rate(recipe, recipe.max_iter - 1):
         warnings.append(f'with lr_policy "{recipe.lr_policy}" and gamma {recipe.gamma:g}, the rate falls to 0')
     notes += [callback.note for callback in callbacks_of(recipe) if callback.note]
-    train, validation = training_sides(dataset, recipe, built.train.feed)
-    if validation is not None:
-        notes.append(f"{len(validation):,} images are for validation, and {len(train):,} for training")
     return replace(
         built, notes=list(dict.fromkeys(notes + built.notes)), warnings=list(dict.fromkeys(warnings + built.warnings))
     )
+
+
+def _validated(built: Built, specs: Specs, dataset: Dataset) -> Built:
+    recipe, feed, notes, warnings = built.recipe, built.train.feed, list(built.notes), list(built.warnings)
+    watches = [callback.watch for callback in callbacks_of(recipe) if callback.watch]
+    for watch in watches:
+        watch.among(validated_numbers(built.test.graph))
+    train, validation = training_sides(dataset, recipe, feed)
+    if validation is not None:
+        notes.append(f"{len(validation):,} images are for validation, and {len(train):,} for training")
+        if feed.target == "class" and len(validation) < _FEWEST_TO_CHOOSE_BY:
+            warnings.append(f"what is chosen on {len(validation)} validation images is largely chance")
+
+    has_own_loss = not isinstance(specs.net, Source) or format_of(specs.net.data) not in ("delta", "hdf5")
+    idle = idle_keys(recipe, built.train.graph, feed, has_own_loss=has_own_loss, validates=validation is not None)
+    warnings += [f"{key} has no effect {idle[key]}" for key in _meant_to_count(specs, recipe) if key in idle]
+    return replace(built, notes=notes, warnings=warnings, idle_keys=idle)
+
+
+def _meant_to_count(specs: Specs, recipe: Recipe) -> list[str]:
+    """Those of `--set`, and those that a solver loses to a net or a rule of another format."""
+    lost = ("loss", "nesterov", "momentum_per_sample", "l1_per_sample", "clip_per_sample")
+    stated = [key for key in lost if specs.stated and key in specs.stated.keys and getattr(recipe, key)]
+    return list(dict.fromkeys([*specs.overrides, *stated]))
 
 
 def _weighted(built: Built, dataset: Dataset) -> Built:

@@ -30,3 +30,5 @@ class Built:
     weights: Weights = field(default_factory=dict)
     """Those that do not start fresh."""
     preset: str | None = None
+    idle_keys: dict[str, str] = field(default_factory=dict)
+    """The recipe keys that could change nothing, and why."""

@@ -1,7 +1,8 @@
 """Callbacks. They keep no state and judge by the validations so far, so a resumed run decides as an unbroken one."""
 
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -22,24 +23,35 @@ CALLBACKS: Registry[Callable[..., "Callback"]] = Registry("callbacks")
 class Watch:
     """One of the numbers that validation gives."""
 
-    name: str
+    name: str | None = None
+    """By default the loss, or else the accuracy."""
     mode: Mode = "auto"
     least_gain: float = 0
 
+    def among(self, names: Collection[str]) -> str:
+        for name in (self.name.removeprefix("val_"),) if self.name else ("loss", "accuracy"):
+            if name in names:
+                return name
+        wanted = f"callbacks watch {self.name}" if self.name else "patience needs a loss or an accuracy"
+        raise InputError(f"{wanted}, but in testing the net gives {', '.join(names) or 'no number'}")
+
     def improvements(self, validations: Sequence[Numbers]) -> list[bool]:
-        name = self.name.removeprefix("val_")
+        if not validations:
+            return []
+        name = self.among(validations[0])
         sign = -1 if self.mode == "min" or (self.mode == "auto" and should_fall(name)) else 1
         best, improved = -math.inf, []
         for numbers in validations:
-            if name not in numbers:
-                raise InputError(f"callbacks watch {self.name}, but validation gives only {', '.join(numbers)}")
             improved.append(sign * numbers[name] > best + self.least_gain)
             best = sign * numbers[name] if improved[-1] else best
         return improved
 
 
 def should_fall(name: str) -> bool:
-    return any(word in name.lower() for word in ("loss", "err", "entropy", "mse", "mae"))
+    """A name may hold a class's too, as `recall_cherry` does."""
+    name = name.lower()
+    is_a_score = re.search(r"(?<![a-z])(acc|accuracy|iou|recall|precision)(?![a-z])", name) and "loss" not in name
+    return not is_a_score and bool(re.search(r"loss|err|entropy|mse|mae|diverg|hinge|false|cosh|poisson|^ce$", name))
 
 
 @dataclass(frozen=True)
@@ -61,7 +73,7 @@ def callbacks_of(recipe: Recipe) -> list[Callback]:
         given = [made("callbacks", CALLBACKS.get(call.name), call) for call in recipe.callbacks]
     except InputError as error:
         raise InputError(f"callbacks {error.cause.removeprefix('callbacks ')}") from None
-    return [Callback(watch=Watch("loss"), patience=recipe.patience), *given] if recipe.patience else given
+    return [Callback(watch=Watch(), patience=recipe.patience), *given] if recipe.patience else given
 
 
 @CALLBACKS.register("ExponentialLRScheduler")

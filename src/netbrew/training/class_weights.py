@@ -22,7 +22,9 @@ def class_weights(recipe: Recipe, labels: Sequence[str], counts: Array, values: 
         given = {key if key in labels else numbered.get(key, key): weight for key, weight in given.items()}
         if unknown := sorted(given.keys() - set(labels)):
             raise InputError(f"class_weights names {some(unknown)}, but the classes are {some(labels, 10)}")
-        return [given.get(label, 1.0) for label in labels]
+        if not any(weights := [given.get(label, 1.0) for label in labels]):
+            raise InputError("class_weights gives every class 0, so nothing would be learnt")
+        return weights
     return [float(counts.sum() / np.count_nonzero(counts) / count) if count else 1.0 for count in counts]
 
 

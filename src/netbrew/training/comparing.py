@@ -38,7 +38,7 @@ def _settings(workspace: Workspace, run: dict[str, Any]) -> dict[str, Any]:
     settings = {"dataset": run["dataset"]}
     if key := workspace.runs.get(run["id"]).plan_key:
         plan = workspace.load(Plan, key)
-        settings |= {"net": plan.train.graph[-12:], "preset": plan.preset, "started_from": plan.started_from}
+        settings |= {"net": plan.test.graph[-12:], "preset": plan.preset, "started_from": plan.started_from}
         settings |= {"time_limit": plan.time_limit or None, **run["recipe"]}
     return settings
 
@@ -65,10 +65,12 @@ def _paired(marks: np.ndarray | None, first: np.ndarray | None) -> dict[str, Any
 
 
 def write_tensorboard(workspace: Workspace, run_id: str, folder: Path) -> list[Path]:
-    from netbrew.evaluation.tensorboard_log import event_files
+    from netbrew.evaluation.tensorboard_log import EVENT_FILE, event_files
 
     run = workspace.runs.get(run_id)
     files = event_files(workspace.runs.measurements(run_id), run.started_at or run.created_at)
+    for earlier in folder.glob(f"*/{EVENT_FILE}"):  # of another run, which may have had other phases
+        earlier.unlink()
     for name, content in files.items():
         write_atomically(folder / name, content)
     return [folder / name for name in files]

@@ -12,7 +12,8 @@ from netbrew.formats.caffe.solver import Solver
 from netbrew.formats.caffe.solverstate import read_solverstate
 from netbrew.formats.caffe.weights import read_caffemodel
 from netbrew.formats.contract import Source
-from netbrew.formats.detect import front_end
+from netbrew.formats.detect import format_of, front_end
+from netbrew.formats.hdf5.signs import is_hdf5
 from netbrew.formats.sources import open_source
 from netbrew.graph.serial import dump_weights
 from netbrew.models.loading import is_model, load_model
@@ -48,11 +49,12 @@ def gather(
         if is_new_net:
             files.take_means(mean_files(specs.net.spec))
     elif specs.net and (front := front_end(specs.net.data)):
-        data = front.keep(specs.net)
-        net = replace(net, data=data) if net and net is specs.net else net
+        front.keep(specs.net)
 
     takes_caffemodel = isinstance(specs.net, Nets)
     start = files.start(options, specs.caffe_solver if options.solver else None, takes_caffemodel)
+    if start.weights and not (specs.net or preset) and is_hdf5(files.content(start.weights)):
+        raise InputError("give a Keras model as --net; --weights needs a net to go with", Origin(options.weights))
     if start == Setup() and not options.net:  # weights belong to their net
         start = Setup(weights=base.weights, weights_card=base.weights_card, weights_are_caffe=base.weights_are_caffe)
     nodata = int(options.nodata) if options.nodata else specs.stated and specs.stated.nodata
@@ -93,7 +95,10 @@ class _Files:
             self.workspace.store.add("specs", data)
 
     def open(self, location: str) -> Source:
-        return self._noting(open_source(location, trusted=self.trusted))
+        source = open_source(location, trusted=self.trusted)
+        if format_of(source.data) == "dsl" and (front := front_end(source.data)):  # a program runs here, and only once
+            source = replace(source, data=front.keep(source))
+        return self._noting(source)
 
     def _noting(self, source: Source) -> Source:
         """Each file that it finds becomes a companion."""

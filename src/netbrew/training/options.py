@@ -27,7 +27,9 @@ def seconds(duration: str | float) -> float:
 
 
 def _plain(value: Any) -> Any:
-    """Tuples, and NumPy's numbers and arrays, as JSON has them."""
+    """Tuples, numbers as keys, and NumPy's numbers and arrays, as JSON has them."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

@@ -24,6 +24,9 @@ _DISPLACES = {
     "type": ("optimizer",),
     "batch_size": ("batch_sizes",),
     "batch_sizes": ("batch_size",),
+    "epoch_steps": ("epoch_size",),
+    "validation_size": ("validation_share",),
+    "validation_share": ("validation_size",),
 }
 _WITHOUT_MOMENTUM = ("adagrad", "rmsprop")
 

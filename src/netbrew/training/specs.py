@@ -8,7 +8,7 @@ from netbrew.formats.caffe.files import Nets, choose_nets
 from netbrew.formats.caffe.net import NetSpec, read_net
 from netbrew.formats.caffe.solver import Solver, instructions_of, read_solver
 from netbrew.formats.contract import Instructions, Source
-from netbrew.formats.detect import front_end
+from netbrew.formats.detect import CONFIGS, format_of, front_end
 from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Setup, StoredFile
 from netbrew.training.recipes import Keys, make_recipe
@@ -53,13 +53,15 @@ class Specs:
 
 def read_specs(solver: Source | None, net: Source | None, overrides: Keys, *, awaits_preset: bool = False) -> Specs:
     if solver and (front := front_end(solver.data)):
-        if (stated := front.instructions(solver)) is None:
+        takes_net = net and front_end(net.data) is front and format_of(net.data) in CONFIGS
+        if (stated := front.instructions(replace(solver, net=net) if takes_net else solver)) is None:
             raise SpecError("this is a net, and says nothing of how to train it; give it as --net", Origin(solver.name))
         if awaits_preset:
             return Specs(None, stated, solver.name, overrides)
-        if net is None or front_end(net.data) is front:
+        if takes_net or net is None:
             return Specs(replace(solver, net=net), stated, solver.name, overrides)
-        return Specs(net if front_end(net.data) else _caffe_nets(None, None, net), stated, solver.name, overrides)
+        nets: Nets | Source | None = net if front_end(net.data) else _caffe_nets(None, None, net)
+        return Specs(nets, _with_needs_of(net, stated), solver.name, overrides)
 
     caffe_solver = read_solver(solver.data, solver.name) if solver else None
     if solver and caffe_solver and not (net or awaits_preset) and (name := caffe_solver.message.net):
@@ -69,10 +71,21 @@ def read_specs(solver: Source | None, net: Source | None, overrides: Keys, *, aw
     if solver and caffe_solver:
         nets = net if front or awaits_preset else _caffe_nets(solver, caffe_solver, net)
         stated = instructions_of(caffe_solver, nets.test_net if isinstance(nets, Nets) else 0)
-        return Specs(nets, stated, solver.name, overrides, caffe_solver)
+        return Specs(nets, _with_needs_of(net, stated), solver.name, overrides, caffe_solver)
     if net and front:
         return Specs(net, front.instructions(net), net.name, overrides)
     return Specs(net and _caffe_nets(None, None, net), None, None, overrides)
+
+
+def _with_needs_of(net: Source | None, stated: Instructions) -> Instructions:
+    """What a net needs of its training, which a solver of another format cannot know."""
+    if net is None:
+        return stated
+    own = ((front := front_end(net.data)) and front.instructions(net)) or Instructions({})
+    controls = {**own.keys.get("controls", {}), **stated.keys.get("controls", {})}
+    needs = {"target": own.keys.get("target"), "controls": controls}
+    keys = {key: value for key, value in {**stated.keys, **needs}.items() if value or key not in needs}
+    return replace(stated, keys=keys, nodata=own.nodata if stated.nodata is None else stated.nodata)
 
 
 def _caffe_nets(file: Source | None, solver: Solver | None, given: Source | None) -> Nets:

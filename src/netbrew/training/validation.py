@@ -3,13 +3,22 @@
 import numpy as np
 
 from netbrew.datasets import Dataset, Split
+from netbrew.datasets.copies import components, links_between_equal
+from netbrew.datasets.splitting import too_alike
 from netbrew.errors import InputError
+from netbrew.graph import Graph
 from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Feed
 from netbrew.training.callbacks import callbacks_of
 from netbrew.training.samples import samples_of
 
-_DEFAULT_SHARE, _LARGEST_SHARE_BY_SIZE = 0.1, 0.2
+DEFAULT_SHARE, _LARGEST_SHARE_BY_SIZE = 0.1, 0.2
+
+
+def validated_numbers(test: Graph) -> list[str]:
+    """The names of what a validation gives."""
+    parts = [loss.name for loss in test.losses] if len(test.losses) > 1 else []
+    return list(dict.fromkeys([*(["loss"] if test.losses else []), *parts, *test.metrics]))
 
 
 def training_sides(dataset: Dataset, recipe: Recipe, feed: Feed) -> tuple[Split, Split | None]:
@@ -19,24 +28,40 @@ def training_sides(dataset: Dataset, recipe: Recipe, feed: Feed) -> tuple[Split,
         return train, None
     if len(dataset.validation):
         return train, dataset.validation
-    share = recipe.validation_share or _DEFAULT_SHARE
+    share = recipe.validation_share or DEFAULT_SHARE
     if recipe.validation_size and not recipe.validation_share:
         share = min(_LARGEST_SHARE_BY_SIZE, recipe.validation_size / len(samples_of(train, feed, recipe.stride)))
     held = _held_out(train, share, by_class=feed.target == "class")
     if held.any():
         return train.subset(~held), train.subset(held)
     if is_needed or recipe.validation_share:
-        raise InputError(f"{len(train)} training images are too few to hold some out for validation; add images")
+        counted = f"{len(train)} training images{', in their groups,' * bool(train.samples['group'].any())}"
+        raise InputError(f"{counted} are too few to hold some out for validation; add images")
     return train, None
 
 
 def _held_out(split: Split, share: float, *, by_class: bool) -> np.ndarray:
-    """By the images' content, so that copies stay together and an image keeps its side as the dataset grows."""
-    digests = np.frombuffer(np.ascontiguousarray(split.digests).tobytes(), "<u4").reshape(len(split), -1)
-    lots = digests[:, -1] / 2**32
-    groups = split.targets if by_class else np.zeros(len(split), int)
-    highest = np.zeros(groups.max() + 1)
-    np.maximum.at(highest, groups, lots)
-    spare = lots < highest[groups]  # each class keeps an image to train on
+    units = _units(split)
+    lots = _lots(split, units)
+    classes = split.targets if by_class else np.zeros(len(split), int)
+    highest = np.zeros(classes.max() + 1)
+    np.maximum.at(highest, classes, lots)
+    spare = ~np.isin(units, units[lots == highest[classes]])  # each class keeps an image to train on
     threshold = max(share, lots[spare].min(initial=1))
     return np.asarray(spare & (lots <= threshold))
+
+
+def _units(split: Split) -> np.ndarray:
+    """Copies, near copies and groups stay together, as they do between training and test."""
+    samples, looks = split.samples, split.images["look"]
+    tied, grouped = np.flatnonzero(~too_alike(samples, looks)), np.flatnonzero(samples["group"])
+    families, groups = (at[links_between_equal(samples[key][at])] for key, at in (("family", tied), ("group", grouped)))
+    return components(len(split), [families, groups, links_between_equal(looks)])
+
+
+def _lots(split: Split, units: np.ndarray) -> np.ndarray:
+    """From 0 to 1. A unit draws by one of its first upload's images, so it keeps its side as the dataset grows."""
+    words = np.frombuffer(np.ascontiguousarray(split.digests).tobytes(), "<u4").reshape(len(split), -1)
+    oldest_first = np.lexsort([words[:, 0], split.samples["source"]])
+    names, firsts = np.unique(units[oldest_first], return_index=True)
+    return np.asarray(words[oldest_first[firsts], -1][np.searchsorted(names, units)] / 2**32)

@@ -50,7 +50,7 @@ def _study(sweep: Sweep) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     seed = (sweep.seeds[0] + len(sweep.trials)) % 2**32
     study = optuna.create_study(
-        direction="minimize" if should_fall(sweep.by or "loss") else "maximize",
+        direction="minimize" if should_fall(sweep.by) else "maximize",
         sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS),
         pruner=optuna.pruners.MedianPruner(_TRIALS_BEFORE_PRUNING, _TENTHS_BEFORE_PRUNING),
     )

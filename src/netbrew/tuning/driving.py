@@ -12,12 +12,11 @@ from netbrew.schemas.models import ModelCard
 from netbrew.schemas.requests import SCRATCH
 from netbrew.schemas.runs import Job, Measurement, Setup, Status
 from netbrew.schemas.sweeps import Sweep, SweepRow, Trial
+from netbrew.storage.faults import is_transient
 from netbrew.storage.records import read_record
 from netbrew.storage.runs import ACTIVE, add_log, add_run, end_run, lock_run, new_run_id
 from netbrew.storage.workspace import Workspace
 from netbrew.training.recipes import laid_over
-
-_PREFERRED = ("accuracy", "loss")
 
 
 def sweep_row(session: Session, sweep_id: str) -> SweepRow:
@@ -33,10 +32,19 @@ def load(workspace: Workspace, sweep_id: str) -> tuple[SweepRow, Sweep]:
 
 
 def advance_pooled(workspace: Workspace) -> None:
+    """One sweep's trouble is raised only once the others have moved on."""
     with workspace.database.transaction() as session:
         under_way = session.scalars(select(SweepRow.id).filter_by(status=Status.RUNNING, pooled=True)).all()
+    trouble = None
     for sweep_id in under_way:
-        advance(workspace, sweep_id)
+        try:
+            advance(workspace, sweep_id)
+        except Exception as error:
+            if is_transient(error):
+                raise
+            trouble = error
+    if trouble:
+        raise trouble
 
 
 def advance(workspace: Workspace, sweep_id: str, *, may_start: bool = True) -> None:
@@ -102,20 +110,19 @@ def _reviewed(workspace: Workspace, sweep: Sweep) -> Sweep:
             continue
         runs = [workspace.runs.get(run) for run in trial.runs]
         rows = _validations(workspace, trial.runs[0])
-        if rows and not sweep.by:
-            sweep = sweep.model_copy(update={"by": next(name for name in _PREFERRED if name in rows[0].values)})
         if rows and sweep.by not in rows[0].values:
             return sweep.model_copy(
                 update={"problem": f"validation gives no {sweep.by}, but {', '.join(rows[0].values)}"}
             )
-        scored = {row.iteration: value for row in rows if (value := row.values[sweep.by or ""]) is not None}
+        # The first of each tenth, since a tenth's last would be compared before this trial has got to it.
+        scored = {row.iteration: value for row in reversed(rows) if (value := row.values[sweep.by]) is not None}
         curve = {10 * iteration // max(runs[0].max_iter or 1, 1): value for iteration, value in scored.items()}
         trial = trial.model_copy(update={"curve": curve})
         changes: dict[str, object] = {}
         if any(run.status in (Status.FAILED, Status.CANCELLED) for run in runs):
             changes["status"] = Status.FAILED
         elif all(run.status == Status.COMPLETED for run in runs) and len(runs) == len(sweep.seeds):
-            scores = [_score(workspace, run, sweep.by or "") for run in trial.runs]
+            scores = [_score(workspace, run, sweep.by) for run in trial.runs]
             changes = (
                 {"status": Status.FAILED} if None in scores else {"status": Status.COMPLETED, "scores": (*scores,)}
             )

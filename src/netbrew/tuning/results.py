@@ -24,7 +24,7 @@ def describe_sweep(workspace: Workspace, sweep_id: str) -> dict[str, Any]:
     """`best` is chosen on validation alone. The test scores are there to be read afterwards."""
     row, sweep = load(workspace, sweep_id)
     trials = [_trial(workspace, row, number, trial) for number, trial in enumerate(sweep.trials, 1)]
-    choose = min if should_fall(sweep.by or "loss") else max
+    choose = min if should_fall(sweep.by) else max
     finished = (trial for trial in trials if trial["validation"])
     best = choose(finished, key=lambda trial: trial["validation"]["mean"], default=None)
     return _summary(row, sweep) | {"seeds": list(sweep.seeds), "trials": trials, "best": best}

@@ -4,19 +4,22 @@ from dataclasses import dataclass
 
 from netbrew.datasets import Dataset
 from netbrew.errors import InputError
+from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.requests import SCRATCH, TrainOptions
 from netbrew.schemas.runs import Setup, Status
 from netbrew.schemas.sweeps import Sweep, SweepRow
 from netbrew.storage.runs import new_run_id
 from netbrew.storage.workspace import Workspace
+from netbrew.training.building import build, given_in
 from netbrew.training.gathering import gather
 from netbrew.training.indexing import index, ingest_for, version_of
-from netbrew.training.planning import make_plan
+from netbrew.training.recipes import Keys, laid_over
 from netbrew.training.specs import read_specs, stored_source
+from netbrew.training.validation import DEFAULT_SHARE, validated_numbers
 from netbrew.tuning.driving import advance, setup_of
 from netbrew.tuning.space import Space, combinations, extremes
 
-_DEFAULT_TRIALS, _VALIDATION_SHARE = 20, 0.1
+_DEFAULT_TRIALS = 20
 
 
 @dataclass(frozen=True)
@@ -47,12 +50,13 @@ def start_sweep(
     standing = project and (workspace.projects.get(project) and workspace.projects.setup(project))
     with workspace.database.reusing_blobs():
         setup = gather(workspace, options, trusted=True, standing=standing or None)
-        _check_space(workspace, setup, search.space)
+        for settings in extremes(search.space):
+            _recipe(workspace, setup, settings)
         dataset = _dataset(workspace, setup, data, test, project or "")
-        recipe = make_plan(workspace, setup_of(setup, next(extremes(search.space)), 0), dataset).recipe
-        if not (recipe.validation_share or recipe.validation_size):
-            setup = setup.model_copy(update={"overrides": setup.overrides | {"validation_share": _VALIDATION_SHARE}})
-        first_seed = int(str(setup.overrides.get("random_seed", 0)))
+        stated = _recipe(workspace, setup, next(extremes(search.space)))
+        if not (stated.validation_share or stated.validation_size):
+            setup = setup.model_copy(update={"overrides": setup.overrides | {"validation_share": DEFAULT_SHARE}})
+        by, first_seed = _check_first_trial(workspace, setup, dataset, search), stated.random_seed
         sweep = Sweep(
             dataset=dataset,
             setup=setup,
@@ -61,7 +65,7 @@ def start_sweep(
             most_trials=search.trials or min(combinations(search.space) or _DEFAULT_TRIALS, _DEFAULT_TRIALS),
             at_once=search.at_once if pooled else 1,
             prunes=search.prunes,
-            by=search.by,
+            by=by,
         )
         row = SweepRow(id=new_run_id(), status=Status.RUNNING, pooled=pooled, record=sweep.model_dump(mode="json"))
         with workspace.database.transaction() as session:
@@ -70,19 +74,35 @@ def start_sweep(
     return row.id
 
 
-def _check_space(workspace: Workspace, setup: Setup, space: Space) -> None:
+def _recipe(workspace: Workspace, setup: Setup, settings: Keys) -> Recipe:
     solver, net = (
         stored_source(file, setup, lambda it: workspace.store.get(it.key)) for file in (setup.solver, setup.net)
     )
-    for settings in extremes(space):
-        read_specs(solver, net, setup_of(setup, settings, 0).overrides, awaits_preset=bool(setup.preset)).recipe()
+    return read_specs(solver, net, laid_over(setup.overrides, settings), awaits_preset=bool(setup.preset)).recipe()
+
+
+def _check_first_trial(workspace: Workspace, setup: Setup, dataset: str, search: Search) -> str:
+    """Returns the name of the number to compare."""
+    first = setup_of(setup, next(extremes(search.space)), 0)
+    images, start = Dataset.open(workspace.store, dataset), given_in(workspace, first)
+    built = build(workspace.store, first, images, start)
+    start.fit_to(built.train.graph, built.recipe, images)
+    # Another varied key may be what gives a key its effect.
+    if len(search.space) == 1 and (why := built.idle_keys.get(key := next(iter(search.space)))):
+        raise InputError(f"{key} has no effect {why}, so all trials would be the same")
+    names = validated_numbers(built.test.graph)
+    wanted = (search.by.removeprefix("val_"),) if search.by else ("accuracy", "loss")
+    if by := next((name for name in wanted if name in names), None):
+        return by
+    given = f"{', '.join(names)}; name one with --by" if names else "no number"
+    raise InputError(f"trials cannot be compared by {' or '.join(wanted)}: in testing the net gives {given}")
 
 
 def _dataset(workspace: Workspace, setup: Setup, data: str | None, test: str | None, project: str) -> str:
     store = workspace.store
     if data:
-        held_out = test and ingest_for(store, setup.model_copy(update={"group_by": None}), test)
-        version = index(workspace, SCRATCH, ingest_for(store, setup, data), held_out or None)
+        held_out = test and ingest_for(store, setup.model_copy(update={"group_by": None}), test, trusted=True)
+        version = index(workspace, SCRATCH, ingest_for(store, setup, data, trusted=True), held_out or None)
     elif dataset := workspace.projects.dataset_id(project):
         version = version_of(Dataset.open(store, dataset), None)
     else:
