@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Isrc src/netbrew/schemas/caffe.proto
 
-.PHONY: demo test test-quick lint services proto lock
+.PHONY: bench demo test test-quick lint services proto lock
 
 demo: $(INSTALLED)
 	mkdir -p demo-out
@@ -32,6 +32,26 @@ lint: $(INSTALLED)
 services:
 	@if [ ! -x .tools/services/bin/weed ] && command -v micromamba >/dev/null; then \
 		micromamba create -y -q -p "$(CURDIR)/.tools/services" -c conda-forge postgresql seaweedfs; fi
+
+TORCH ?= .tools/torch/bin/python
+CAFFE ?= .tools/caffe
+
+bench: $(INSTALLED) $(TORCH) $(CAFFE)/bin/caffe
+	$(BIN)/python -m benchmarks.training --torch $(TORCH) --caffe $(CAFFE) $(BENCH)
+	$(BIN)/python -m benchmarks.predict --caffe $(CAFFE)
+
+.tools/torch/bin/python:
+	$(PYTHON) -m venv .tools/torch
+	.tools/torch/bin/pip install -q torch==2.13.0 numpy || { rm -rf .tools/torch; false; }
+
+# Caffe's own list of dependencies no longer resolves, so its package goes on top of libraries that it can load.
+.tools/caffe/bin/caffe:
+	micromamba create -y -q -p "$(CURDIR)/.tools/caffe" -c conda-forge python=3.7 'numpy<2' scipy six protobuf \
+		boost=1.72 gflags=2.2.2 glog=0.4 leveldb libopencv=4.3.0 libprotobuf=3.12 lmdb snappy=1.1 \
+		openblas 'libblas=*=*openblas'
+	.tools/caffe/bin/python -m pip install -q 'scikit-image<0.20' h5py
+	micromamba install -y -q -p "$(CURDIR)/.tools/caffe" \
+		"$$(micromamba search -c conda-forge caffe=1.0=py37h3ef49ce_210 | grep -o 'http[^ ]*bz2' | head -1)"
 
 proto: $(INSTALLED)
 	$(PROTOC) --python_out=src --pyi_out=src
