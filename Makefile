@@ -35,6 +35,7 @@ services:
 
 TORCH ?= .tools/torch/bin/python
 CAFFE ?= .tools/caffe
+CAFFE_INSTALLER := ../shared/tools/install-caffe
 
 bench: $(INSTALLED) $(TORCH) $(CAFFE)/bin/caffe
 	$(BIN)/python -m benchmarks.training --torch $(TORCH) --caffe $(CAFFE) $(BENCH)
@@ -44,14 +45,9 @@ bench: $(INSTALLED) $(TORCH) $(CAFFE)/bin/caffe
 	$(PYTHON) -m venv .tools/torch
 	.tools/torch/bin/pip install -q torch==2.13.0 numpy || { rm -rf .tools/torch; false; }
 
-# Caffe's own list of dependencies no longer resolves, so its package goes on top of libraries that it can load.
-.tools/caffe/bin/caffe:
-	micromamba create -y -q -p "$(CURDIR)/.tools/caffe" -c conda-forge python=3.7 'numpy<2' scipy six protobuf \
-		boost=1.72 gflags=2.2.2 glog=0.4 leveldb libopencv=4.3.0 libprotobuf=3.12 lmdb snappy=1.1 \
-		openblas 'libblas=*=*openblas'
-	.tools/caffe/bin/python -m pip install -q 'scikit-image<0.20' h5py
-	micromamba install -y -q -p "$(CURDIR)/.tools/caffe" \
-		"$$(micromamba search -c conda-forge caffe=1.0=py37h3ef49ce_210 | grep -o 'http[^ ]*bz2' | head -1)"
+$(CAFFE)/bin/caffe:
+	@test -f $(CAFFE_INSTALLER) || { echo "make bench needs BVLC Caffe 1.0 with pycaffe: give its prefix as CAFFE=DIR"; false; }
+	bash $(CAFFE_INSTALLER) "$(abspath $(CAFFE))"
 
 proto: $(INSTALLED)
 	$(PROTOC) --python_out=src --pyi_out=src
