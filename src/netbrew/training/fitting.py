@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from netbrew.datasets import Dataset
 from netbrew.errors import InputError
-from netbrew.formats.caffe.feeds import DEFAULT_BATCH_SIZE, MAX_BATCH_VALUES
+from netbrew.formats.caffe.feeds import DEFAULT_BATCH_SIZE, MAX_BATCH_VALUES, Habits
 from netbrew.formats.contract import DataFacts, Source, Trainable
 from netbrew.formats.detect import front_end
 from netbrew.graph import Array, Weights
@@ -55,6 +56,7 @@ def fit(specs: Specs, net: Source, dataset: Dataset, weights: Source | None, giv
     facts = facts if is_sized else given.facts(facts)
     fitted = given.built_with_room(lambda data: front.trainable(net, data, recipe, weights), facts)
 
+    fitted = _as_the_weights_know_it(fitted, given.habits)
     steps = _with_keys(fitted.preprocessing, recipe, dataset)
     batch = recipe.batch_size or next(iter(recipe.batch_sizes), None) or fitted.train.batch_size or DEFAULT_BATCH_SIZE
     if batch * steps.image.height * steps.image.width * steps.image.channels > MAX_BATCH_VALUES:
@@ -78,6 +80,20 @@ def fit(specs: Specs, net: Source, dataset: Dataset, weights: Source | None, giv
         list(fitted.warnings),
         weights=fitted.weights | _statistics(fitted, dataset, test, mean, recipe),
     )
+
+
+def _as_the_weights_know_it(fitted: Trainable, habits: Habits) -> Trainable:
+    """A model that is trained further goes on with the values that it was fed. The recipe's keys still win."""
+    own, known = fitted.preprocessing, habits.preprocessing
+    if not known or known.image.channels != own.image.channels or own.mean_image:
+        return fitted
+    keys = ["scale", "mean", "deviation", "channel_order"]
+    if known.mean_image and known.input_size == own.input_size:
+        keys += ["mean_image", "image", "crop"]
+        fitted = replace(fitted, mean_image=habits.mean_image)
+    steps = own.model_copy(update={key: getattr(known, key) for key in keys})
+    notes = () if steps == own else ("pixels are prepared as for the model that it starts from",)
+    return replace(fitted, preprocessing=steps, notes=(*fitted.notes, *notes))
 
 
 def _with_keys(steps: Preprocessing, recipe: Recipe, dataset: Dataset) -> Preprocessing:
