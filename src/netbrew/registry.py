@@ -6,7 +6,7 @@ from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
 from typing import Generic, Literal, TypeVar, cast
 
-from netbrew.errors import Origin, SpecError
+from netbrew.errors import NetbrewError, Origin, SpecError
 
 Kind = Literal["layers", "losses", "metrics", "callbacks", "augmentations"]
 T = TypeVar("T")
@@ -29,7 +29,13 @@ class Registry(Generic[T]):
     def find(self, name: str) -> T | None:
         if name in self._own:
             return self._own[name]
-        return cast(T, self._offered[name].load()) if name in self._offered else None
+        if (point := self._offered.get(name)) is None:
+            return None
+        try:
+            return cast(T, point.load())
+        except Exception as error:
+            cause = f"the plug-in {name} = {point.value} in {point.group} cannot be loaded: {error!r}"
+            raise NetbrewError(cause) from error
 
     def get(self, name: str, origin: Origin | None = None) -> T:
         if (entry := self.find(name)) is not None:

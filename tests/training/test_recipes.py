@@ -1,11 +1,14 @@
 """Laying recipe keys over one another, and what they make of each iteration."""
 
+from importlib.metadata import EntryPoint
+
 import keras
 import numpy as np
 import pytest
 
-from netbrew.errors import InputError, Origin
+from netbrew.errors import InputError, NetbrewError, Origin
 from netbrew.formats.contract import Instructions
+from netbrew.registry import Registry
 from netbrew.training.callbacks import callbacks_of
 from netbrew.training.dials import Dials
 from netbrew.training.options import train_options
@@ -98,6 +101,13 @@ def test_a_schedule_gives_the_rates_of_keras(name, arguments):
     theirs, steps = getattr(keras.optimizers.schedules, name)(**arguments), range(0, 30, 3)
     ours = rates(recipe_of(lr_schedule={name: arguments}), steps)
     np.testing.assert_allclose(ours, [float(theirs(step)) for step in steps], atol=1e-6)
+
+
+def test_a_broken_plug_in_is_named(monkeypatch):
+    broken = EntryPoint("Mine", "no_such_module:Mine", "netbrew.callbacks")
+    monkeypatch.setattr("netbrew.registry.entry_points", lambda group: [broken])
+    with pytest.raises(NetbrewError, match="Mine = no_such_module:Mine"):
+        Registry("callbacks").get("Mine")
 
 
 def test_rates_by_epoch():

@@ -19,6 +19,9 @@ FIRST_INPUT = ""
 CONTROL = "control:"
 """Begins the name of a scalar input of a training graph, which is fed from the recipe's `controls`."""
 
+CLASS_WEIGHTS = "classes:weights"
+"""Names a constant among the tensors of a training graph whose loss is weighted already. Training fills it in."""
+
 
 @dataclass(frozen=True)
 class Source:
@@ -101,6 +104,8 @@ class Trainable:
     """State parameters that are measured over the training set before training, each on a value of `test`."""
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    keys: Mapping[str, Any] = field(default_factory=dict)
+    """Recipe keys that read otherwise with this data."""
 
 
 class FrontEnd(Protocol):

@@ -7,6 +7,7 @@ import numpy as np
 
 from netbrew.datasets.labelling import some
 from netbrew.errors import InputError
+from netbrew.formats.contract import CLASS_WEIGHTS
 from netbrew.graph import Array, Graph, Node, Value, ops
 from netbrew.graph.builder import GraphBuilder
 from netbrew.schemas.recipe import Recipe
@@ -29,6 +30,10 @@ def class_weights(recipe: Recipe, labels: Sequence[str], counts: Array, values: 
 
 
 def with_class_weights(graph: Graph, weights: Sequence[float]) -> Graph:
+    if table := graph.tensors.get(CLASS_WEIGHTS):
+        filled = ops.Constant(tuple(weights), (len(weights),))
+        nodes = tuple(replace(node, op=filled) if table in node.outputs else node for node in graph.nodes)
+        return replace(graph, nodes=nodes)
     if not any(isinstance(node.op, ops.SoftmaxCrossEntropy) for node in graph.nodes):
         raise InputError("class_weights needs a softmax cross-entropy loss, and this net has none")
     builder = GraphBuilder()

@@ -73,7 +73,7 @@ def fit(specs: Specs, net: Source, dataset: Dataset, weights: Source | None, giv
 
     samples = samples_of(training_sides(dataset, recipe, train)[0], train, recipe.stride)
     return Built(
-        specs.recipe(len(samples), batch),
+        specs.recipe(len(samples), batch).model_copy(update=fitted.keys),
         BuiltPhase(fitted.train, train, mean),
         BuiltPhase(fitted.test, test, mean),
         list(fitted.notes),
