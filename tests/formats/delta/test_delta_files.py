@@ -2,6 +2,7 @@
 
 import io
 import json
+from dataclasses import replace
 from importlib.metadata import EntryPoint
 
 import h5py
@@ -33,10 +34,10 @@ def described(text, shape=None, classes=None, **beside):
     return describe(read(source(text, **beside), Asked(shapes={"": shape} if shape else {}, classes=classes)))
 
 
-def fitted(text, target="mask", size=(64, 64), channels=3, labels=("a", "b", "c"), file_kind="", **beside):
+def fitted(text, target="mask", size=(64, 64), channels=3, labels=("a", "b", "c"), file_kind="", values=(), **beside):
     spec = source(text, **beside)
     recipe = make_recipe(front.instructions(spec) or front.Instructions({}), {"base_lr": 1, "max_iter": 1})
-    data = DataFacts(recipe.target or target, labels, size, True, channels, 9, file_kind)
+    data = DataFacts(recipe.target or target, labels, size, True, channels, 9, file_kind, values)
     return front.trainable(spec, data, recipe, None)
 
 
@@ -254,6 +255,56 @@ def test_weights_come_from_a_saved_model():
     reading = read(source(START + "- Dense: {units: 3, use_bias: false}"), Asked(weights=weights))
 
     np.testing.assert_array_equal(reading.weights["dense/kernel"], np.eye(3))
+
+
+def test_saved_weights_say_how_many_bands_and_classes_there_are():
+    weights = source(saved_model({"other": np.ones((6, 4), np.float32)}), "old.h5")
+    text = "layers:\n- Input: {shape: [8, 8, num_bands]}\n- Dense: {units: num_classes, use_bias: false}"
+
+    found = describe(read(source(text), Asked(weights=weights)))
+
+    assert found["tensors"] == {"input_1": [None, 8, 8, 6], "dense": [None, 8, 8, 4]}
+    with pytest.raises(SpecError, match="has weights of 6x4, and this layer takes 6x5"):
+        read(source(text), Asked(classes=5, weights=weights))
+
+
+def test_a_given_size_takes_the_form_of_the_input():
+    row = "layers:\n- Dense: {units: 2, input_shape: [12], activation: LeakyReLU}"
+
+    assert described(row, (3, 2, 2)) == described(row)
+    assert described(row)["parameters"] == 26
+    assert "is 8x8x3 in the file, and 4x4x3 as asked" in described(START + "- ReLU:", (3, 4, 4))["warnings"][0]
+
+
+CLASSES = """
+dataset:
+  classes: [{1: {name: Water, weight: 5}}, {2: {name: Cloud, weight: 0}}, {3: {name: Land, weight: 2}}]
+"""
+
+
+@pytest.mark.parametrize("mapping", ["[1, nodata, 0]", "{Water: 1, Cloud: nodata, 3: 0}"])
+def test_a_listed_class_may_be_missing_from_the_masks(mapping):
+    text = START + "- Dense: {units: 1, activation: sigmoid}" + CLASSES
+    text += f"train: {{loss: {{MappedDice: {{mapping: {mapping}}}}}, metrics: [AUC, SparseRecall: {{label: Cloud}}]}}"
+
+    trainable = fitted(text, labels=("1", "3"), values=(1, 3))
+
+    assert ops.Constant((1, 0), (2, 1)) in [node.op for node in trainable.train.nodes]
+    assert trainable.keys == {"class_weights": {"1": 5, "3": 2}}
+    assert list(trainable.train.metrics) == ["sparse_recall"]
+    assert trainable.warnings[-1] == "the metric AUC is not supported, and is left out"
+    whole = fitted(text, labels=("1", "2", "3"), values=(1, 2, 3))
+    assert "the class 2 is mapped to nodata" in whole.warnings[0]
+
+
+def test_class_folders_are_found_by_name_in_the_file_of_the_net():
+    net = source(START + "- Flatten:\n- Dense: {units: 3}" + CLASSES)
+    spec = replace(source("train: {epochs: 1}", "solver.yaml"), net=net)
+    data = DataFacts("class", ("Cloud", "Land", "Water"), (8, 8), True, 3, 9)
+
+    trainable = front.trainable(spec, data, make_recipe(front.instructions(spec), {}), None)
+
+    assert trainable.keys == {"class_weights": {"Cloud": 0, "Land": 2, "Water": 5}}
 
 
 def doubled(layer, x, *, factor: float = 2):

@@ -8,9 +8,11 @@ import tensorflow as tf
 from netbrew.backends.keras import Program, Variables
 from netbrew.errors import Origin, SpecError
 from netbrew.formats.contract import DataFacts
+from netbrew.formats.keras.comparison import losses
 from netbrew.formats.keras.fitting import Design, trainable
 from netbrew.graph.passes import answer
 from netbrew.schemas.recipe import Recipe
+from netbrew.training.class_weights import with_class_weights
 
 RANDOM = np.random.default_rng(0)
 SCORES = RANDOM.normal(size=(2, 5, 6, 3)).astype(np.float32)
@@ -26,9 +28,7 @@ def fitted(activation, x, target="mask", classes=3, **keys):
     def lower(net, image):
         return net.layer("Activation", "last", {"activation": activation}, Origin("net.yaml", 3))(image)[0]
 
-    design = Design(
-        lower, "x", x.shape[1:], Origin(), class_names={"water": 20}, origins={"loss": Origin("net.yaml", 9)}
-    )
+    design = Design(lower, "x", x.shape[1:], Origin(), classes={20: "water"}, origins={"loss": Origin("net.yaml", 9)})
     data = DataFacts(
         target, tuple("abc"[:classes]), x.shape[1:3], True, x.shape[3], 9, mask_values=(10, 20, 30)[:classes]
     )
@@ -152,3 +152,25 @@ def test_metrics():
 def test_a_wrong_loss_is_named(loss, message):
     with pytest.raises(SpecError, match=f"^net.yaml:9: .*{message}"):
         fitted("softmax", SCORES, loss=loss)
+
+
+@pytest.mark.parametrize("loss", ["sparse_categorical_crossentropy", "mse", {"MappedDice": {"mapping": [0, 1, 2]}}])
+def test_class_weights_apply_under_any_loss(loss):
+    trainable = fitted("softmax", SCORES, loss=loss, class_weights="balanced", metrics=["categorical_crossentropy"])
+    graph = with_class_weights(trainable.train, [1, 5, 0])
+    alone = [float(run("softmax", labels=np.where(each == LABELS, each, -1), loss=loss).loss) for each in range(3)]
+
+    result = Program(graph, Variables([graph], {}))({"x": SCORES, "label": LABELS})
+
+    shares = np.bincount(LABELS[VALID]) / VALID.sum()
+    assert float(result.loss) == pytest.approx(np.sum(shares * alone * [1, 5, 0]), rel=1e-5)
+    assert float(result.metrics["categorical_crossentropy"]) == pytest.approx(float(run("softmax").loss), rel=1e-5)
+
+
+def test_a_plug_in_may_give_a_value_for_each_channel_but_is_not_keras_s(monkeypatch):
+    monkeypatch.setitem(losses._own, "halved", lambda c: (c.prediction - c.truth) ** 2 / 2)
+    monkeypatch.setitem(losses._own, "theirs", lambda y_true, y_pred: y_true - y_pred)
+
+    assert float(run("softmax", loss="halved").loss) == pytest.approx(np.mean((SOFTMAX - HOT) ** 2) / 2, rel=1e-5)
+    with pytest.raises(SpecError, match="^net.yaml:9: .*must be a function"):
+        fitted("softmax", SCORES, loss="theirs")

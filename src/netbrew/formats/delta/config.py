@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from netbrew.errors import Origin, SpecError
+from netbrew.errors import SpecError
 from netbrew.formats.contract import Source
 from netbrew.formats.delta.document import Map, parse
 from netbrew.formats.delta.network import Network
@@ -26,13 +26,15 @@ class Config:
 
     source: Source
     root: Map
+    net: "Config | None" = None
+    """The file that is given in the place of its network."""
 
     @classmethod
     def of(cls, source: Source) -> "Config":
         root = parse(source)
         if "layers" not in root:  # DELTA checks the keys of a configuration, and not those of a network's file
             check_keys(root, _AT_THE_TOP, "a DELTA file")
-        return cls(source, root)
+        return cls(source, root, cls.of(source.net) if source.net else None)
 
     @property
     def train(self) -> Map:
@@ -40,10 +42,12 @@ class Config:
 
     @property
     def dataset(self) -> Map:
-        return self.root.section("dataset")
+        return self.root.section("dataset") or (self.net or self).root.section("dataset")
 
     def network(self) -> Network | None:
         """Inline layers win over `yaml_file`, and that file's parameters over those beside it."""
+        if self.net:
+            return self.net.network()
         own = self._network_section()
         if own.get("layers") is not None:
             network = Network(self.source, own, own.section("params"))
@@ -67,7 +71,7 @@ class Config:
         if network := self.network():
             return network
         cause = "there is no network here: give layers, name a yaml_file under train: network:, or give --net"
-        raise SpecError(cause, Origin(self.source.name, self.root.at("train").line))
+        raise SpecError(cause, (self.net or self).root.at("train"))
 
     def _network_section(self) -> Map:
         section = self.train.section("network")

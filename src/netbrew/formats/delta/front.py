@@ -3,19 +3,22 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from itertools import product
+from math import prod
+from typing import TYPE_CHECKING, Any
 
 from netbrew.errors import Origin, SpecError
 from netbrew.formats.contract import FIRST_INPUT, Asked, DataFacts, Instructions, Source, Trainable
 from netbrew.formats.delta.config import Config
-from netbrew.formats.delta.dataset import TIFF_DIVISOR, classes_of
+from netbrew.formats.delta.dataset import TIFF_DIVISOR, Class, classes_of
 from netbrew.formats.delta.network import BANDS, CLASSES, IN_SHAPE, Network, OpenShape, Wiring
 from netbrew.formats.delta.recipe import stated_in
-from netbrew.formats.delta.weights import saved_weights
+from netbrew.formats.delta.weights import saved_layers, saved_weights, sizes_at_the_ends
 from netbrew.formats.keras.extensions import KL_WEIGHT
 from netbrew.formats.keras.net import UnsizedError
 from netbrew.formats.reading import Reading, describe
 from netbrew.graph import ops
+from netbrew.graph.types import show
 
 if TYPE_CHECKING:
     from netbrew.schemas.recipe import Recipe
@@ -32,16 +35,17 @@ def read(spec: Source, asked: Asked) -> Reading:
         cause = f"the first layer is no Input, and params has no {IN_SHAPE}; add either, or give --input CxHxW"
         raise SpecError(cause, network.origin)
     first = next(iter(asked.shapes.values()), ())
-    bands, classes = first[0] if first else None, asked.classes or len(classes_of(config.dataset))
+    bands = first[0 if len(first) > 2 else -1] if first else None
+    classes = asked.classes or len(classes_of(config.dataset))
     options = {BANDS: None if bands else "--input CxHxW", CLASSES: None if classes else "--classes"}
     missing = {name: option for name, option in options.items() if option and name in network.open_params}
+    if asked.weights:
+        return _with_saved(network, bands, classes, asked, asked.weights)
     if not missing:
-        reading = _reading(network, bands or 1, classes or 1, asked)
-        if asked.weights and not reading.incomplete:
-            return replace(reading, weights=reading.weights | saved_weights(reading.draft, asked.weights))
-        return reading
+        return _reading(network, bands or 1, classes or 1, asked)
 
     needs = f"the net takes {' and '.join(missing)} from the data; give {' and '.join(missing.values())}"
+    needs += " (in an import, --labels)" if CLASSES in missing and asked.arrays else ""
     readings, errors = _with_stand_ins(network, asked, bands, classes)
     if not readings:
         raise SpecError(
@@ -53,7 +57,7 @@ def read(spec: Source, asked: Asked) -> Reading:
 
 
 def keep(spec: Source) -> bytes:
-    network = Config.of(spec.net or spec).required_network()
+    network = Config.of(spec).required_network()
     wiring = network.wired(*_STAND_INS[0])
     _check_one_input(wiring)
     for entry in wiring.entries.values():
@@ -65,7 +69,7 @@ def keep(spec: Source) -> bytes:
 
 def instructions(spec: Source) -> Instructions | None:
     config = Config.of(spec)
-    stated, network = stated_in(config), (Config.of(spec.net) if spec.net else config).network()
+    stated, network = stated_in(config), config.network()
     keys, notes = dict(stated.keys), stated.notes
     if "GaussianSample" in network.kinds if network else keys:
         keys["controls"] = {KL_WEIGHT: (0, 1)}
@@ -80,8 +84,7 @@ def trainable(spec: Source, data: DataFacts, recipe: "Recipe", weights: Source |
     from netbrew.formats.keras import fitting
 
     config = Config.of(spec)
-    holder = Config.of(spec.net) if spec.net else config
-    network, classes = holder.required_network(), classes_of(config.dataset) or classes_of(holder.dataset)
+    network, classes, stated = config.required_network(), classes_of(config.dataset), stated_in(config)
     wiring = network.wired(data.channels, len(data.labels) or len(classes) or 1)
     _check_one_input(wiring)
     (entry,) = wiring.inputs
@@ -92,20 +95,55 @@ def trainable(spec: Source, data: DataFacts, recipe: "Recipe", weights: Source |
         entry.origin,
         wiring.new_net,
         scale=1 / (TIFF_DIVISOR if data.file_kind == "tiff" else 255),
-        class_names={each.name: each.value for each in classes if each.name},
-        origins=stated_in(config).origins,
+        classes={each.value: each.name for each in classes},
+        origins=stated.origins,
     )
     fitted, warnings = fitting.trainable(design, data, recipe), network.warnings
     if classes and fitted.target != "image" and len(classes) != len(data.labels):
         cause = f"there are {len(classes)} classes here, and {len(data.labels)} in the data, which decides"
         warnings.append(config.dataset.at("classes").describe(cause))
-    given = saved_weights(fitted.train, weights) if weights else {}
-    return replace(fitted, weights=fitted.weights | given, warnings=(*warnings, *fitted.warnings))
+    given = saved_weights(fitted.train, saved_layers(weights), weights) if weights else {}
+    keys: dict[str, Any] = {}
+    if recipe.class_weights and recipe.class_weights == stated.keys.get("class_weights"):
+        keys["class_weights"] = None if fitted.target == "image" else _by_label(classes, data, config)
+    return replace(fitted, weights=fitted.weights | given, warnings=(*warnings, *fitted.warnings), keys=keys)
+
+
+def _by_label(classes: list[Class], data: DataFacts, config: Config) -> dict[str, float | None]:
+    """The weights of those that the data has."""
+    from netbrew.formats.keras.objective import index_among
+
+    weights = {index_among(data, each.value, each.name, absent=-1): each.weight for each in classes}
+    if unweighted := [label for index, label in enumerate(data.labels) if index not in weights]:
+        cause = f"these classes have weights, but the data's class {unweighted[0]} is not among them; add it"
+        raise SpecError(cause, config.dataset.at("classes"))
+    return {label: weights[index] for index, label in enumerate(data.labels)}
+
+
+def _with_saved(network: Network, bands: int | None, classes: int | None, asked: Asked, file: Source) -> Reading:
+    """Numbers of bands and classes that are not given are those with which the weights fit."""
+    found, errors = saved_layers(file), []
+    choices = [
+        [given or 1] if given or name not in network.open_params else dict.fromkeys([*sizes, usual])
+        for name, given, sizes, usual in zip(
+            (BANDS, CLASSES), (bands, classes), sizes_at_the_ends(found), _STAND_INS[0], strict=True
+        )
+    ]
+    for some_bands, some_classes in product(*choices):
+        try:
+            reading = _reading(network, some_bands, some_classes, asked)
+            if reading.incomplete:
+                return reading
+            return replace(reading, weights=reading.weights | saved_weights(reading.draft, found, file))
+        except SpecError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _reading(network: Network, bands: int, classes: int, asked: Asked) -> Reading:
     wiring = network.wired(bands, classes)
-    net, shapes = wiring.new_net(), _input_shapes(wiring, asked.shapes, network.origin)
+    net = wiring.new_net()
+    shapes = _input_shapes(wiring, asked.shapes, network.origin, net.warnings)
     net.training = asked.phase == "train"
     inputs = {entry.name: net.input(entry.name, shapes[entry.name], entry.origin) for entry in wiring.inputs}
     try:
@@ -130,14 +168,23 @@ def _with_stand_ins(
     return readings, errors
 
 
-def _input_shapes(wiring: Wiring, given: Mapping[str, tuple[int, ...]], origin: Origin) -> dict[str, OpenShape]:
+def _input_shapes(
+    wiring: Wiring, given: Mapping[str, tuple[int, ...]], origin: Origin, warnings: list[str]
+) -> dict[str, OpenShape]:
     """Sizes are given with the channels first, as for every format, and are moved last."""
     shapes = {entry.name: entry.shape() for entry in wiring.inputs}
     for name, sizes in given.items():
         name = wiring.inputs[0].name if name == FIRST_INPUT else name
         if name not in shapes:
             raise SpecError(f'the net has no input "{name}"; it has {", ".join(shapes)}', origin)
-        shapes[name] = (*sizes[1:], sizes[0]) if len(sizes) > 2 else sizes
+        declared, sizes = shapes[name], (*sizes[1:], sizes[0]) if len(sizes) > 2 else sizes
+        if len(sizes) == 3 and len(declared) == 1:  # as training feeds it an image
+            sizes = (prod(sizes),)
+        elif len(sizes) == 3 and len(declared) == 2 and sizes[2] == 1:
+            sizes = sizes[:2]
+        if len(sizes) != len(declared) or any(a not in (None, b) for a, b in zip(declared, sizes, strict=True)):
+            warnings.append(origin.describe(f"{name} is {show(declared)} in the file, and {show(sizes)} as asked"))
+        shapes[name] = sizes
     return shapes
 
 

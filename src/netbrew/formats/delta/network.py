@@ -72,12 +72,12 @@ class Network:
             raise SpecError(
                 f"a network has from 1 to {MAX_LAYERS:,} layers, and this has {len(self._layers):,}", self.origin
             )
-        self.lacks_input = self._layers[0][0] not in _INPUTS and IN_SHAPE not in params
-        if self._layers[0][0] not in _INPUTS:
-            shape = params.get(IN_SHAPE, [None, None, BANDS])
-            self._layers.insert(
-                0, ("Input", {"shape": shape}, params.at(IN_SHAPE) if IN_SHAPE in params else self.origin)
-            )
+        kind, first, origin = self._layers[0]
+        shape = params.get(IN_SHAPE, first.get("input_shape"))
+        self.lacks_input = kind not in _INPUTS and shape is None
+        if kind not in _INPUTS:
+            origin = params.at(IN_SHAPE) if IN_SHAPE in params else origin
+            self._layers.insert(0, ("Input", {"shape": [None, None, BANDS] if shape is None else shape}, origin))
         texts = {text for _, arguments, _ in self._layers for text in _texts(arguments)}
         self.open_params = {BANDS, CLASSES} & (texts - params.keys())
         """Those that it takes from the data."""
@@ -105,7 +105,10 @@ class Network:
                 raise SpecError(f"a layer's name is text, not {shown(name)}; put it in quotes", origin)
             entry = Entry(kind, key, name, arguments, (), origin)
             if key in entries:
-                raise entry.error(f"the layer on line {entries[key].origin.line} has this name too; rename one")
+                raise entry.error(
+                    f"the layer on line {entries[key].origin.line} has this name too; rename one. "
+                    "In DELTA a repeated name replaces the earlier layer, which can make a cycle"
+                )
             entries[key] = entry if entry.is_input else replace(entry, inputs=_inputs(entry, next(reversed(entries))))
         return Wiring(entries, self.saved_models)
 

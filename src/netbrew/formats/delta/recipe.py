@@ -69,6 +69,8 @@ def _take_numbers(keys: _Keys, train: Map) -> None:
     for key, value in _numbers(**given).items():
         keys.put(train.at(key.removeprefix("epoch_")), **{key: value})
     keys.put(train.origin, last_batch="drop")
+    if "batch_size" not in given:
+        keys.notes.append(f"the train: block has no batch_size, and DELTA's default is {keys.values['batch_size']}")
     if train.get("max_tile_offset"):
         keys.notes.append("max_tile_offset is not used; random_translate moves tiles")
 
@@ -95,8 +97,8 @@ def _rate(*, learning_rate: NonNegative) -> float:
 def _take_calls(keys: _Keys, train: Map) -> None:
     def call(key: str, given: Any, origin: Origin) -> dict[str, Any]:
         name, arguments = named(given, f"an item of {key}" if key in _LISTS else key, origin)
-        if find := {"loss": find_loss, "metrics": find_metric}.get(key):
-            checked_arguments(find(name, origin), name, arguments, origin)
+        if key in ("loss", "metrics") and (measure := (find_loss if key == "loss" else find_metric)(name, origin)):
+            checked_arguments(measure, name, arguments, origin)
         return {"name": name, "arguments": _with_text_keys(arguments)}
 
     if train.get("loss") is not None:

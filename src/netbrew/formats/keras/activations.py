@@ -33,6 +33,8 @@ _ONLY_IN_KERAS = """celu gelu glu hard_shrink hard_silu hard_swish hard_tanh log
 
 def activate(layer: Layer, x: Value, name: str | None) -> Value:
     name = name or "linear"
+    if name in _LAYERS:
+        return _LAYERS[name](layer, x)
     if name in _CHAINS:
         return chain(layer, x, *_CHAINS[name])
     if name in _GATES:
@@ -118,3 +120,12 @@ def prelu(layer: Layer, x: Value, *, shared_axes: Axes | None = None) -> Value:
     negative = layer.add(ops.Subtract(), x, positive)
     sloped = layer.add(ops.Multiply(), negative, layer.add(ops.Reshape(0, 0, (1,)), slopes))
     return layer.add(ops.Add(), positive, sloped)
+
+
+_LAYERS: dict[str, Callable[[Layer, Value], Value]] = {
+    "ReLU": relu,
+    "LeakyReLU": leaky_relu,
+    "ELU": elu,
+    "Softmax": softmax,
+}
+"""Keras 2 takes these for activations too."""

@@ -1,5 +1,6 @@
 """What a loss or a metric is given: a net's output, and what it should have been."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -35,9 +36,13 @@ class Comparison:
     """Class indices, with -1 for no data. None if the image is its own target."""
     classes: int
     indices: Mapping[str, int]
-    """Of the classes, by name and by their value in the masks."""
+    """Of the classes, by name and by their value in the masks. Those that the data lacks come after all others."""
+    listed: tuple[int, ...] = ()
+    """The indices in the order in which a list names the classes."""
     given_truth: Term | None = None
     given_valid: Term | None = None
+    weights: Term | None = None
+    """Those of the labels' classes."""
 
     @property
     def width(self) -> int:
@@ -59,7 +64,7 @@ class Comparison:
     @property
     def sparse(self) -> Term:
         if not self.labels:
-            raise self.error("needs classes, and here the image or a mapping is the target")
+            raise self.error("needs classes, and here the image or a mapping is the target; choose one such as mse")
         return self.labels
 
     def error(self, cause: str) -> SpecError:
@@ -80,21 +85,30 @@ class Comparison:
         return values * (self.valid if values.rank == self.valid.rank else self.valid.widened())
 
     def average(self, values: Term) -> Term:
+        if values.rank == self.prediction.rank:
+            values = values.mean(-1)
+        if self.weights and values.rank == self.weights.rank:
+            values *= self.weights
+        elif self.weights and self.valid and values.rank == 1:  # an image weighs what its pixels do
+            values *= self.masked(self.weights).sum(1, 2).over(self.valid.sum(1, 2))
         if self.valid and values.rank == self.valid.rank:
             return self.masked(values).sum().over(self.valid.sum())
         return values.mean() if values.rank else values
 
     def measured(self, measure: Measure, name: str, arguments: Mapping[str, Any]) -> Term:
         """One number for the batch."""
-        return self.average(measure(self, **checked_arguments(measure, name, arguments, self.prediction.origin)))
+        values = measure(self, **checked_arguments(measure, name, arguments, self.prediction.origin))
+        if not isinstance(values, Term):
+            raise self.error(f"the plug-in gives {shown(values)}, and must work its answer out from the comparison")
+        return self.average(values)
 
     def rows(self, mapping: ClassMapping) -> list[tuple[float, ...] | None]:
         """For each class, the output that a mapping asks for; None for `nodata`."""
         if isinstance(mapping, list):
-            entries = dict(enumerate(mapping))
+            entries = dict(zip(self.listed, mapping, strict=False))
         else:
             entries = {self.index(key): entry for key, entry in mapping.items() if key != "nodata"}
-        if missing := [name for name, index in self.indices.items() if index not in entries]:
+        if missing := [name for name, index in self.indices.items() if index < self.classes and index not in entries]:
             raise self.error(f"the mapping says nothing of the class {missing[0]}")
         return [self._row(entries[index]) for index in range(self.classes)]
 
@@ -118,6 +132,9 @@ class Comparison:
 
 
 def checked_arguments(measure: Measure, name: str, arguments: Mapping[str, Any], origin: Origin) -> dict[str, Any]:
+    positional = [each for each in inspect.signature(measure).parameters.values() if each.kind < each.VAR_POSITIONAL]
+    if inspect.isclass(measure) or sum(each.default is each.empty for each in positional) != 1:
+        raise SpecError(f"the plug-in {name} must be a function (comparison, *, arguments), and not Keras's", origin)
     if arguments.get("reduction") not in _MEANS:
         raise SpecError(f"{name} is always averaged here; remove its reduction", origin)
     own = {key: value for key, value in arguments.items() if key not in ("name", "dtype", "reduction")}

@@ -11,7 +11,7 @@ from netbrew.formats.contract import DataFacts, Trainable
 from netbrew.formats.keras.net import Net
 from netbrew.formats.keras.objective import Objective
 from netbrew.formats.keras.terms import Term
-from netbrew.graph import Graph, Value, ops
+from netbrew.graph import Graph, Head, Value, ops
 from netbrew.graph.types import known, show
 from netbrew.schemas.dataset import Target
 from netbrew.schemas.preprocessing import ImageFormat, Preprocessing
@@ -36,8 +36,8 @@ class Design:
     new_net: Callable[[], Net] = Net
     layout: Literal["channels_first", "channels_last"] = "channels_last"
     scale: float = 1 / 255
-    class_names: Mapping[str, int] = field(default_factory=dict)
-    """Further names of classes, with the value that each has in the masks."""
+    classes: Mapping[int, str | None] = field(default_factory=dict)
+    """Those that the file lists, by their value in the masks, with their names."""
     origins: Mapping[str, Origin] = field(default_factory=dict)
     """Where the recipe's `loss` and `metrics` stand."""
 
@@ -45,11 +45,14 @@ class Design:
 def trainable(design: Design, data: DataFacts, recipe: Recipe) -> Trainable:
     fit = _Fit(design, data, recipe)
     target, size, notes = fit.choose()
-    objective = Objective(target, data, recipe, design.class_names, design.origins)
+    objective = Objective(target, data, recipe, design.classes, design.origins)
 
     def graph(training: bool) -> tuple[Net, Graph]:
         net, image, output = fit.build(size, training)
-        objective.attach(image, output)
+        objective.attach(image, output, training=training)
+        if design.layout == "channels_first" and target != "class":  # a head has its net's axis order
+            head = net.builder.heads.pop()
+            net.builder.heads.append(Head(output.of(head.scores).apply(ops.Transpose((0, 3, 1, 2))).value, head.weight))
         return net, net.build({output.origin.name or "output": output.value})
 
     (net, train), (steady, test) = graph(True), graph(False)

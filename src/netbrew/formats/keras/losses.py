@@ -40,7 +40,7 @@ def crossentropy(
     c: Comparison, *, from_logits: bool = False, label_smoothing: Share = 0, axis: Literal[-1] = -1
 ) -> Term:
     scores = c.before_softmax() or (c.prediction if from_logits else None)
-    if c.width == 1 or (scores and c.labels and not label_smoothing):  # the operator that class weights apply to
+    if c.width == 1 or (scores and c.labels and not label_smoothing):
         return sparse_crossentropy(c, from_logits=from_logits)
     if scores:
         logarithms = scores.apply(ops.LogSoftmax(scores.rank - 1))

@@ -5,13 +5,20 @@ from collections.abc import Callable
 from netbrew.errors import Origin
 from netbrew.formats.keras.arguments import Count, Number, Positive
 from netbrew.formats.keras.comparison import ClassKey, Comparison, Measure, losses, metrics
-from netbrew.formats.keras.losses import find_loss, negated_cosine, squared_error
+from netbrew.formats.keras.losses import negated_cosine, squared_error
 from netbrew.formats.keras.terms import Term
 from netbrew.graph import ops
 
+_NOT_COMPUTED = """AUC Accuracy BinaryIoU F1Score FBetaScore FalseNegatives FalsePositives IoU LogCoshError OneHotIoU
+    OneHotMeanIoU PrecisionAtRecall R2Score RecallAtPrecision SensitivityAtSpecificity SpecificityAtSensitivity
+    TrueNegatives TruePositives surface"""
 
-def find_metric(name: str, origin: Origin) -> Measure:
-    return metrics.find(name) or (find_loss(name, origin) if losses.find(name) else metrics.get(name, origin))
+
+def find_metric(name: str, origin: Origin) -> Measure | None:
+    """None for one that Keras or DELTA has and we have not: training does not depend on it."""
+    if found := metrics.find(name) or losses.find(name):
+        return found
+    return None if name in _NOT_COMPUTED.split() else metrics.get(name, origin)
 
 
 def _chosen(c: Comparison) -> Term:

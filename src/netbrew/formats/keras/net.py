@@ -91,6 +91,8 @@ class Layer:
         if not isinstance(self.trainable, bool):
             raise self.error(f"trainable is true or false, not {shown(self.trainable)}")
         self._lower = layers.get(kind, origin)
+        if inspect.isclass(self._lower):
+            raise self.error(f"the plug-in {kind} must be a function (layer, *inputs, arguments), and not a class")
         own = {key: value for key, value in self.given.items() if not _OF_WEIGHTS.fullmatch(key)}
         self._arguments = checked(self._lower, own, kind, origin)
         self._weights: dict[str, Parameter] = {}

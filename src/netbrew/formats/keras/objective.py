@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from netbrew.errors import Origin, SpecError
-from netbrew.formats.contract import DataFacts
+from netbrew.formats.contract import CLASS_WEIGHTS, DataFacts
 from netbrew.formats.keras.comparison import ClassMapping, Comparison, checked_arguments
 from netbrew.formats.keras.losses import crossentropy, find_loss, sparse_crossentropy
-from netbrew.formats.keras.metrics import accuracy, find_metric
+from netbrew.formats.keras.metrics import accuracy, find_metric, mean_overlap
 from netbrew.formats.keras.net import snake_case
 from netbrew.formats.keras.terms import Term
 from netbrew.graph import BATCH, Head, Loss, Shape, TensorType, ops
@@ -24,15 +24,15 @@ class Objective:
     target: Target
     data: DataFacts
     recipe: Recipe
-    class_names: Mapping[str, int]
-    """Further names of classes, with the value that each has in the masks."""
+    classes: Mapping[int, str | None]
+    """Those that the file lists, by their value in the masks, with their names."""
     origins: Mapping[str, Origin]
     """Where the recipe's `loss` and `metrics` stand."""
     label_input: str = ""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def attach(self, image: Term, output: Term) -> None:
+    def attach(self, image: Term, output: Term, *, training: bool) -> None:
         """Both have their channels last."""
         builder, c = output.builder, self._comparison(image, output)
         call = self.recipe.loss or self._suitable_loss(c)
@@ -45,7 +45,12 @@ class Objective:
             raise SpecError(f"{cause}: give it at least {c.classes}", output.origin)
         if loss in (crossentropy, sparse_crossentropy) and not from_logits and not _gives_chances(c):
             self.warnings.append(f"{call.name} takes probabilities; end the net in a softmax, or give from_logits")
-        builder.losses.insert(0, Loss(call.name, c.average(loss(c, **arguments)).value, 1))
+        weighted = _weighted(c) if training and c.labels and self.recipe.class_weights is not None else c
+        builder.losses.insert(0, Loss(call.name, weighted.measured(loss, call.name, call.arguments).value, 1))
+        if weighted.weights and not any(weighted.weights.value in node.inputs for node in builder.nodes):
+            raise c.error("gives one number for the whole batch, so class_weights cannot apply")
+        if mapping is not None:
+            self._warn_of_unanswered(c, mapping)
         scores = _scores(c, mapping, from_logits) if c.labels else c.prediction
         builder.heads.append(Head(scores.value, 1))
 
@@ -53,13 +58,31 @@ class Objective:
         answered = replace(c, prediction=scores)
         for metric in self._metrics():
             measure = find_metric(metric.name, self.origins.get("metrics", Origin()))
+            if measure is None:
+                self.warnings.append(f"the metric {metric.name} is not supported, and is left out")
+                continue
             if measure is accuracy and not c.labels:
                 self.notes.append(f"{metric.name} is left out, since the image is its own target")
                 continue
-            judged = self._blaming(answered if measure is accuracy else c, "metrics", metric)
+            judged = self._blaming(answered if measure in (accuracy, mean_overlap) else c, "metrics", metric)
             name = self._name(metric)
             name = f"{name}_{len(builder.metrics)}" if name in builder.metrics else name
             builder.metrics[name] = judged.measured(measure, metric.name, metric.arguments).value
+
+    def _warn_of_unanswered(self, c: Comparison, mapping: ClassMapping) -> None:
+        """A model is scored on every class of its dataset."""
+        firsts: dict[tuple[float, ...], str] = {}
+        for index, (label, row) in enumerate(zip(self.data.labels, c.rows(mapping), strict=True)):
+            if row is None:
+                cause = "is mapped to nodata"
+                values = self.data.mask_values if self.classes else ()  # else a list's places would shift
+                advice = f"; --nodata {values[index]} leaves it out" if values else ""
+            elif (first := firsts.setdefault(row, label)) != label:
+                cause, advice = f"is mapped as {first} is", ""
+            else:
+                continue
+            effect = "so the model never answers it, and the report counts it among the mistakes"
+            self.warnings.append(f"the class {label} {cause}, {effect}{advice}")
 
     def _metrics(self) -> tuple[Call, ...]:
         return self.recipe.metrics or (() if self.target == "image" else (Call(name="accuracy"),))
@@ -95,10 +118,16 @@ class Objective:
         self.label_input = "label" if "label" not in builder.inputs else "label_"
         given = output.of(builder.input(self.label_input, TensorType((BATCH, *size)), output.origin))
         by_value = {value: index for index, value in enumerate(self.data.mask_values or range(len(labels)))}
-        indices = {label: index for index, label in enumerate(labels)}
-        indices |= {name: by_value[value] for name, value in self.class_names.items() if value in by_value}
-        indices = {str(value): index for value, index in by_value.items()} | indices
-        return Comparison(output, _centre(given, output) if size else given, len(labels), indices)
+        by_label = {label: index for index, label in enumerate(labels)}
+        declared = {
+            value: index_among(self.data, value, name, absent=len(labels) + place)
+            for place, (value, name) in enumerate(sorted(self.classes.items()))
+        }
+        indices = {str(value): index for value, index in (by_value | declared).items()}
+        indices |= {name: declared[value] for value, name in self.classes.items() if name} | by_label
+        places = declared if set(declared.values()) >= set(by_label.values()) else by_value
+        listed = [places[value] for value in sorted(places)]
+        return Comparison(output, _centre(given, output) if size else given, len(labels), indices, tuple(listed))
 
     def _suitable_loss(self, c: Comparison) -> Call:
         if not c.labels:
@@ -109,6 +138,22 @@ class Objective:
             call = Call(name=name, arguments={} if _gives_chances(c) else {"from_logits": True})
         self.notes.append(f"no loss is given, so it is {call.name}{' from logits' * bool(call.arguments)}")
         return call
+
+
+def index_among(data: DataFacts, value: int, name: str | None, *, absent: int) -> int:
+    """Of a class that a file lists. Class folders have no values, so there its name decides, or else its number."""
+    if data.mask_values:
+        return data.mask_values.index(value) if value in data.mask_values else absent
+    if label := next((label for label in (name, str(value)) if label in data.labels), None):
+        return data.labels.index(label)
+    is_place = 0 <= value < len(data.labels) and not data.labels[value].isdigit()
+    return value if is_place else absent
+
+
+def _weighted(c: Comparison) -> Comparison:
+    table = c.sparse.constant((1.0,) * c.classes, c.classes)
+    table.builder.tensors[CLASS_WEIGHTS] = table.value
+    return replace(c, weights=table.apply(ops.Take(), c.sparse.clip(low=0)))
 
 
 def _gives_chances(c: Comparison) -> bool:

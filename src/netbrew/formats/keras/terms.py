@@ -78,8 +78,8 @@ class Term:
     def __mul__(self, other: "Term | float") -> "Term":
         return self.apply(ops.Multiply(), other) if isinstance(other, Term) else self.apply(ops.Affine(other))
 
-    def __truediv__(self, other: "Term") -> "Term":
-        return self.apply(ops.Divide(), other)
+    def __truediv__(self, other: "Term | float") -> "Term":
+        return self.apply(ops.Divide(), other) if isinstance(other, Term) else self * (1 / other)
 
     def __pow__(self, exponent: float) -> "Term":
         return self.apply(ops.Power(exponent))
