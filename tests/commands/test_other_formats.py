@@ -11,6 +11,7 @@ from tests.support.commands import refuse, succeed
 from tests.support.images import png, write_archive
 from tests.support.old_keras import arrays, entrance, functional, layer, sequential, write
 from tests.support.recurrence import ACTIVATIONS
+from tests.support.scenes import noise
 
 KERNEL, BIAS = arrays((48, 3), (3,))
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 4, 3), np.uint8)
@@ -110,6 +111,31 @@ def test_a_classifier_is_trained_further_with_a_new_last_layer(data):
     weights = load_weights(Path("new/weights.safetensors").read_bytes())
     np.testing.assert_array_equal(weights["conv/kernel"], stored[0].transpose(2, 3, 1, 0))
     assert weights["fc/kernel"].shape == (72, len(result["labels"]))
+
+
+def test_an_import_is_trained_further_on_the_pixels_that_it_knows(data):
+    write("old.h5", sequential((3, 4, 4), FLAT, DENSE), {"fc": [KERNEL, BIAS]})
+    options = "--mean", "1,2,3", "--scale", "0.5", "--channels", "bgr"
+    imported = succeed("import", "old.h5", *options, "--project", "old")
+
+    succeed("train", data, "--net", "old.h5", "--weights", "old", "--set", "max_iter=1", "--out", "new")
+
+    assert json.loads(Path("new/model.json").read_text())["preprocessing"] == imported["preprocessing"]
+
+
+@pytest.mark.parametrize("ordering", ["th", "tf"])
+def test_a_net_for_masks_answers_as_it_did_before_training(ordering):
+    kernel = np.float32([1, -1, 0]).reshape((1, 3, 1, 1) if ordering == "th" else (1, 1, 3, 1))
+    size = {"nb_filter": 1, "nb_row": 1, "nb_col": 1}
+    conv = layer("Convolution2D", "conv", **size, bias=False, dim_ordering=ordering, activation="sigmoid")
+    write("old.h5", sequential((3, 10, 12) if ordering == "th" else (10, 12, 3), conv), {"conv": [kernel]})
+    images = {n: noise(n) for n in range(6)}
+    write_archive("scenes/images", {f"{n}.png": png(x) for n, x in images.items()})
+    write_archive("scenes/masks", {f"{n}.png": png(np.uint8(x[..., 0] > x[..., 1])) for n, x in images.items()})
+
+    result = succeed("train", "scenes", "--net", "old.h5", "--set", "max_iter=1")
+
+    assert result["metrics"]["iou"] > 0.97
 
 
 def test_a_map_file_is_followed_from_the_command_line():

@@ -17,7 +17,7 @@ from netbrew.datasets.pixels import Pixels, ShardReader
 from netbrew.datasets.records import SAMPLE, Array, Side, Trait
 from netbrew.datasets.samples import picture
 from netbrew.datasets.stored import Source
-from netbrew.errors import DataError
+from netbrew.errors import DataError, Origin
 from netbrew.schemas.dataset import DatasetManifest, Target
 from netbrew.schemas.preprocessing import ImageFormat
 from netbrew.storage.blobs import BlobStore
@@ -108,6 +108,8 @@ class Dataset:
     def __init__(self, store: BlobStore, id: str, manifest: DatasetManifest) -> None:
         self.id, self.manifest, self.labels = id, manifest, manifest.labels
         self.sources = [Source(store, source) for source in manifest.sources]
+        for source in self.sources:
+            source.origin = Origin()  # it bears the name under which anyone first sent it
         self.samples = stored.load_array(store, manifest.arrays["samples"])
         self.target: Target = manifest.target
         has_masks = self.target == "mask"

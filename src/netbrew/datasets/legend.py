@@ -30,6 +30,7 @@ class Legend:
     def check_covers(self, source: Source) -> None:
         if unknown := [name for name, _ in self._unknown(source)]:
             cause = f"the model has no class {some(unknown)}; it knows {some(self.labels, 10)}"
+            cause += ". If such pixels have no data, give their value as --nodata"
             raise DataError(cause, source.origin)
 
     def places(self, source: Source) -> dict[int, int]:

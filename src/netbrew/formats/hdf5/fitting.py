@@ -7,7 +7,7 @@ from netbrew.formats.hdf5.config import Part
 from netbrew.formats.hdf5.lowering import input_shapes
 from netbrew.formats.hdf5.opening import Opened
 from netbrew.formats.keras.fitting import Design, trainable
-from netbrew.graph import Graph, ops
+from netbrew.graph import Graph, Shape, ops
 from netbrew.graph.passes import prune
 from netbrew.schemas.recipe import Recipe
 
@@ -30,7 +30,7 @@ def fit(opened: Opened, data: DataFacts, recipe: Recipe) -> Trainable:
 
     scales_itself = any(part.kind in _SCALES_ITSELF for part in opened.model.walk())
     if weights and recipe.scale is None and not scales_itself:
-        notes.append("pixels are scaled from 0 to 1; if the net was trained on others, set scale and mean_value")
+        notes.append("the file does not say how pixels were prepared: from 0 to 1, unless a model or `scale` says so")
     windows = (node.op.layout for node in graph.nodes if isinstance(node.op, ops.Windowed))
     design = Design(
         lambda net, x: opened.outputs(net, {name: x}).popitem()[1],
@@ -38,13 +38,17 @@ def fit(opened: Opened, data: DataFacts, recipe: Recipe) -> Trainable:
         tuple(size if isinstance(size, int) else None for size in shape),
         opened.model.origin,
         opened.new_net,
-        next(windows, "channels_last"),
+        next(windows, "channels_first" if _begins_with_channels(shape) else "channels_last"),
         1 if scales_itself else 1 / 255,
     )
     fitted = trainable(design, data, recipe)
     kept = {p.name: weights[p.name] for p in fitted.train.parameters if p.name in weights}
     warnings = (*opened.warnings, *fitted.warnings)
     return replace(fitted, weights=kept, notes=(*notes, *fitted.notes), warnings=warnings)
+
+
+def _begins_with_channels(shape: Shape) -> bool:
+    return len(shape) == 3 and shape[0] in (1, 3) and shape[2] not in (1, 3)
 
 
 def _unfit_head(model: Part, graph: Graph, classes: int) -> str | None:
@@ -71,8 +75,13 @@ def _resized(model: Part, path: str, classes: int) -> Part:
         if path != part.name:
             is_inside = path.startswith(f"{part.name}/")
             return _resized(part, path.removeprefix(f"{part.name}/"), classes) if is_inside else part
-        was_binary = part.arguments.get("activation") == "sigmoid"
-        arguments = part.arguments | {_WIDTHS[part.kind]: classes} | ({"activation": "softmax"} if was_binary else {})
-        return replace(part, arguments=arguments)
+        return _choosing_one(replace(part, arguments=part.arguments | {_WIDTHS[part.kind]: classes}))
 
     return replace(model, parts=tuple(map(changed, model.parts)))
+
+
+def _choosing_one(part: Part) -> Part:
+    """Keras's softmax is over the last axis, which in a channels-first image is not the classes'."""
+    if part.arguments.get("activation") != "sigmoid" or part.arguments.get("data_format") == "channels_first":
+        return part
+    return replace(part, arguments=part.arguments | {"activation": "softmax"})
