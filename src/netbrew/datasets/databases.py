@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import lmdb
-from google.protobuf.message import DecodeError
 
 from netbrew.datasets import leveldb
 from netbrew.datasets.labelling import Labelling, side_along
@@ -12,7 +11,6 @@ from netbrew.datasets.numbering import name_numbers
 from netbrew.datasets.records import Encoding
 from netbrew.datasets.samples import Sample
 from netbrew.datasets.spool import Extent, Spool
-from netbrew.schemas.caffe_pb2 import Datum
 from netbrew.schemas.dataset import Skipped
 
 _LMDB, _LEVELDB = "data.mdb", "CURRENT"
@@ -63,6 +61,10 @@ def _lmdb_records(data: Extent) -> Iterator[tuple[bytes, bytes]]:
 def _samples(
     spool: Spool, result: Labelling, folder: str, records: Iterator[tuple[bytes, bytes]]
 ) -> Iterator[tuple[str, Sample]]:
+    from google.protobuf.message import DecodeError  # not at the top: most data needs no protobuf
+
+    from netbrew.schemas.caffe_pb2 import Datum
+
     side = side_along(folder)
     for key, value in records:
         spool.gate.count(entries=1)

@@ -18,7 +18,6 @@ from netbrew.datasets.samples import Sample
 from netbrew.datasets.spool import Spool
 from netbrew.datasets.uci import ColumnReader
 from netbrew.errors import DataError
-from netbrew.schemas.caffe_pb2 import Datum
 
 _MAPPING_NAME = re.compile(r"(?:label|map|class)[^/]*$", re.IGNORECASE)
 _LEFT_OUT = "beside a text file of samples, which was read instead"
@@ -106,6 +105,8 @@ def _shape(length: int) -> tuple[int, int]:
 
 
 def _as_datum(values: Array) -> Sample:
+    from netbrew.schemas.caffe_pb2 import Datum  # not at the top: most data needs no protobuf
+
     height, width = _shape(len(values))
     datum = Datum(channels=1, height=height, width=width)
     if values.dtype == np.uint8:
