@@ -1,13 +1,13 @@
 """GoogLeNet (Szegedy and others, 2014): 13,378,280 parameters for 1,000 classes, its two side heads included."""
 
-from netbrew.dsl import CLASSES, LRN, AvgPool, Concat, Constant, Conv, Dense, Dropout, Head, MaxPool, Net, Relu
+from netbrew.dsl import CLASSES, LRN, AvgPool, Concat, Constant, Conv, Dense, Dropout, Head, MaxPool, Net, ReLU
 
 bias = Constant(0.2, lr_mult=2, decay_mult=0)
 halve = MaxPool(3, stride=2, round_up=True)
 
 
 def conv(outputs, kernel, stride=1):
-    return Conv(outputs, kernel, stride=stride, pad="same", bias=bias) >> Relu()
+    return Conv(outputs, kernel, stride=stride, pad="same", bias=bias) >> ReLU()
 
 
 def inception(ones, before_threes, threes, before_fives, fives, after_pool):
@@ -21,7 +21,7 @@ def inception(ones, before_threes, threes, before_fives, fives, after_pool):
 
 side_head = Head(
     AvgPool(5, stride=3) >> conv(128, 1),
-    Dense(1024, bias=bias) >> Relu() >> Dropout(0.7) >> Dense(CLASSES),
+    Dense(1024, bias=bias) >> ReLU() >> Dropout(0.7) >> Dense(CLASSES),
     weight=0.3,
 )
 

@@ -45,7 +45,7 @@ def test_a_file_that_its_user_did_not_name_never_runs(use):
 
 
 def test_what_a_run_keeps_is_data_that_still_knows_its_lines():
-    text = IMPORT + "net = Net(\n  Relu(),\n  MaxPool(9),\n)"
+    text = IMPORT + "net = Net(\n  ReLU(),\n  MaxPool(9),\n)"
     kept = front.keep(Source("my/net.py", text.encode(), may_run=True))
 
     assert json.loads(kept)["format"] == "netbrew-dsl"
@@ -61,14 +61,14 @@ def test_what_a_run_keeps_is_data_that_still_knows_its_lines():
         ("net = Net(Sum(Conv(1, 1), Conv(2, 1)))", 2, "sum_3: cannot add branches"),
         ("net = Net(Conv(4, 1, groups=2), input=(3, 4, 4))", 2, "3 input channels cannot be shared"),
         ("net = Net(Conv(4, 2, pad='same'))", 2, "odd kernel"),
-        ("net = Net(Relu(name='a') * 2)", 2, "another layer has this name"),
-        ("net = Net(Relu(name='label'))", 2, "keeps the names"),
+        ("net = Net(ReLU(name='a') * 2)", 2, "another layer has this name"),
+        ("net = Net(ReLU(name='label'))", 2, "keeps the names"),
         ("def block():\n  return 1 / 0\nnet = block()", 3, "ZeroDivisionError"),
         ("\nConv(4, size=3)", 3, "unexpected keyword argument 'size'"),
         ("\n\nnet = Net(", 4, "SyntaxError"),
         ("raise SystemExit(0)", 2, "SystemExit"),
-        ("block = Relu()", None, "defines no net"),
-        ("a = Net(Relu())\nb = Net(Tanh())", None, "defines the nets a, b"),
+        ("block = ReLU()", None, "defines no net"),
+        ("a = Net(ReLU())\nb = Net(Tanh())", None, "defines the nets a, b"),
     ],
 )
 def test_a_mistake_has_its_line(text, line, message):
@@ -78,6 +78,14 @@ def test_a_mistake_has_its_line(text, line, message):
 
     assert (error["file"], error["line"]) == ("net.py", line)
     assert message in error["message"]
+
+
+def test_a_file_that_changes_folder_does_not_move_the_output(tmp_path):
+    Path("net.py").write_text(f"import os\nos.mkdir('away')\nos.chdir('away')\n{NET}")
+
+    succeed("convert", "net.py", "--to", "svg", "--out", "net.svg")
+
+    assert (tmp_path / "net.svg").is_file()
 
 
 def test_each_file_imports_the_modules_beside_it():
@@ -93,13 +101,13 @@ def test_each_file_imports_the_modules_beside_it():
 @pytest.mark.parametrize(
     ("text", "line", "message"),
     [
-        (START + '{"type": "Relu"},\n{"type": "eval"}]}', 4, '"type" must be one of'),
+        (START + '{"type": "ReLU"},\n{"type": "eval"}]}', 4, '"type" must be one of'),
         (START + '{"type": "Dense", "outputs": 2, "name": "}{"},\n{"type": "MaxPool", "kernel": 2}]}', 4, "an image"),
         (START + '{"type": "Conv", "outputs": 1}]}', 3, "kernel"),
-        (START + '{"type": "Relu", "_origin": 1}]}', 3, "it takes slope, name"),
+        (START + '{"type": "ReLU", "_origin": 1}]}', 3, "it takes slope, name"),
         (START + '{"type": "Dropout", "rate": NaN}]}', 3, "rate must be"),
         (START + '{"type": "He"}]}', 1, "takes layers and blocks"),
-        (START + '{"type": "Relu"},]}', 3, "not valid JSON"),
+        (START + '{"type": "ReLU"},]}', 3, "not valid JSON"),
         (START + "[" * 100_000, 3, "limit"),
         (START + "{}," * 100_000, 3, "limit"),
         (START.replace(": 1,", ": 2,", 1) + "]}", 1, "upgrade netbrew"),

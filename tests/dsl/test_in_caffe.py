@@ -20,7 +20,7 @@ from netbrew.dsl import (
     Head,
     MaxPool,
     Net,
-    Relu,
+    ReLU,
     Sequential,
     Sigmoid,
     Sum,
@@ -38,16 +38,16 @@ from tests.support.reference import needs_caffe
 IMAGE, CONV = (3, 10, 9), Conv(3, 3, pad=1)
 # Each with the layers that may work in place.
 CASES = {
-    "chain": (CONV >> Relu() >> Dropout(), ["relu_2", "dropout_3"]),
-    "input": (Relu() >> CONV, []),
-    "shortcut": (CONV >> Sum(Relu(), Sequential()) >> Relu(), ["relu_4"]),
-    "branches": (CONV >> Concat(Dropout(), MaxPool(1), Relu()), []),
-    "side head": (CONV >> Head(Dense(3), weight=0.5) >> Relu(), []),
+    "chain": (CONV >> ReLU() >> Dropout(), ["relu_2", "dropout_3"]),
+    "input": (ReLU() >> CONV, []),
+    "shortcut": (CONV >> Sum(ReLU(), Sequential()) >> ReLU(), ["relu_4"]),
+    "branches": (CONV >> Concat(Dropout(), MaxPool(1), ReLU()), []),
+    "side head": (CONV >> Head(Dense(3), weight=0.5) >> ReLU(), []),
     "sigmoid": (CONV >> Sigmoid() >> Dropout(), []),
-    "tanh": (CONV >> Tanh() >> Relu(0.3), []),
-    "lrn": (CONV >> LRN(3, alpha=1) >> Relu(0.3), []),
-    "norm": (CONV >> BatchNorm() >> Relu(), ["batchnorm_2_scale", "relu_3"]),
-    "signs": (CONV >> Relu(0.3) >> Dropout() >> Relu(), ["relu_2", "dropout_3"]),
+    "tanh": (CONV >> Tanh() >> ReLU(0.3), []),
+    "lrn": (CONV >> LRN(3, alpha=1) >> ReLU(0.3), []),
+    "norm": (CONV >> BatchNorm() >> ReLU(), ["batchnorm_2_scale", "relu_3"]),
+    "signs": (CONV >> ReLU(0.3) >> Dropout() >> ReLU(), ["relu_2", "dropout_3"]),
 }
 # The same net with no work in place draws the same dropout masks, so both must give the same gradients.
 BACKWARD = """

@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 import json
 import runpy
@@ -23,7 +24,7 @@ from netbrew.dsl import (
     Head,
     MaxPool,
     Net,
-    Relu,
+    ReLU,
     Sequential,
     Sum,
 )
@@ -55,13 +56,19 @@ def test_it_is_public():
 
 
 def test_blocks_are_immutable_values():
-    block = Conv(4, 3) >> Relu()
+    block = Conv(4, 3) >> ReLU()
 
-    assert block * 2 == 2 * block == Sequential(Conv(4, 3), Relu() >> Conv(np.int64(4), 3), Relu())
+    assert block * 2 == 2 * block == Sequential(Conv(4, 3), ReLU() >> Conv(np.int64(4), 3), ReLU())
     assert Concat(block, block) != Sum(block, block)
-    assert len({block, Conv(4, 3) >> Relu(), block * 0, Sequential()}) == 2
+    assert len({block, Conv(4, 3) >> ReLU(), block * 0, Sequential()}) == 2
     with pytest.raises(dataclasses.FrozenInstanceError):
         block.blocks = ()
+
+
+def test_numpys_values_serve_and_a_net_can_be_copied():
+    net = Net(Dense(np.int8(2)), mean=np.array([1.0, 2.0]), recipe={"epochs": np.int64(3)})
+
+    assert copy.deepcopy(net) == Net(Dense(2), mean=(1, 2), recipe={"epochs": 3})
 
 
 def test_json_of_the_first_format_still_opens():
@@ -76,7 +83,7 @@ def test_json_holds_all_of_a_net():
 
 
 def test_layers_are_named_by_type_and_number():
-    net = Net(Conv(4, 3), Concat(Relu(), MaxPool(3, stride=1, pad="same")), Dense(CLASSES, name="last"))
+    net = Net(Conv(4, 3), Concat(ReLU(), MaxPool(3, stride=1, pad="same")), Dense(CLASSES, name="last"))
 
     assert described(net, shapes={"": (1, 6, 5)}, classes=7)["tensors"] == {
         "data": [None, 1, 6, 5],
@@ -168,11 +175,13 @@ def test_the_last_layer_must_suit_the_target(target, last, advice):
         (lambda: Conv(4, True), "kernel must be"),
         (lambda: Dropout(float("nan")), "rate must be"),
         (lambda: Dense(4, weights="xavier"), "an initialiser"),
-        (lambda: Conv(4, 3) >> Relu, r"write Relu\(\)"),
-        (lambda: Net([Relu(), Relu()]), r"put \* before it"),
-        (lambda: Sum(Relu()), "two branches"),
-        (lambda: Relu() * 10**12, "cannot repeat"),
-        (lambda: Net(Relu(), recipe={"epochs": object()}), "a recipe holds"),
+        (lambda: Conv(4, 3) >> ReLU, r"write ReLU\(\)"),
+        (lambda: Net([ReLU(), ReLU()]), r"put \* before it"),
+        (lambda: Net(type("Mine", (dsl.Block,), {})()), "write a function"),
+        (lambda: Dense(4, weights=type("Mine", (dsl.Initializer,), {})()), "an initialiser"),
+        (lambda: Sum(ReLU()), "two branches"),
+        (lambda: ReLU() * 10**12, "cannot repeat"),
+        (lambda: Net(ReLU(), recipe={"epochs": object()}), "a recipe holds"),
     ],
 )
 def test_a_wrong_setting_is_refused_at_its_own_line(make, message):
@@ -183,7 +192,7 @@ def test_a_wrong_setting_is_refused_at_its_own_line(make, message):
 
 
 def test_a_net_that_doubles_itself_meets_a_limit():
-    block = Relu()
+    block = ReLU()
     with pytest.raises(SpecError, match="limit"):
         for _ in range(sys.getrecursionlimit()):
             block = Sum(block, block)

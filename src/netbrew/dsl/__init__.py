@@ -1,6 +1,6 @@
 """Describe a network in Python. The public names are those in `__all__`.
 
-    net = Net(Conv(32, 3) >> Relu() >> MaxPool(2), Dense(CLASSES), input=(1, 28, 28))
+    net = Net(Conv(32, 3) >> ReLU() >> MaxPool(2), Dense(CLASSES), input=(1, 28, 28))
 
 Everything here is an immutable value. One that is used twice makes two layers, each with weights of its own.
 """
@@ -17,7 +17,7 @@ from netbrew.dsl.layers import (
     Dropout,
     GlobalAvgPool,
     MaxPool,
-    Relu,
+    ReLU,
     Sigmoid,
     Tanh,
 )
@@ -43,7 +43,7 @@ __all__ = [
     "Initializer",
     "MaxPool",
     "Net",
-    "Relu",
+    "ReLU",
     "Sequential",
     "Sigmoid",
     "Sum",

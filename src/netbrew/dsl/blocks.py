@@ -5,7 +5,7 @@ from operator import index
 from reprlib import repr as brief
 from typing import Any
 
-from netbrew.dsl.settings import NAME, NONE, Checked, must_be, number
+from netbrew.dsl.settings import NAME, NONE, Checked, kind_of, must_be, number
 
 MAX_LAYERS, MAX_DEPTH = 10_000, 50
 
@@ -36,7 +36,7 @@ class Group(Checked):
         vars(self).update(settings)
         self.__post_init__()
         for block in blocks:
-            if not isinstance(block, Block):
+            if not isinstance(block, Block) or kind_of(block) is Block:
                 raise self._error(f"takes layers and blocks, not {_with_advice(block)}")
         count = 1 + sum(block._count for block in blocks)
         depth = 1 + max((block._depth for block in blocks), default=0)
@@ -89,6 +89,10 @@ def in_a_row(blocks: tuple[Block, ...]) -> tuple[Block, ...]:
 def _with_advice(stranger: object) -> str:
     if isinstance(stranger, type) and issubclass(stranger, Block):
         return f"the class {stranger.__name__}; write {stranger.__name__}()"
+    if isinstance(stranger, Block):
+        return "a Block of your own; write a function that returns layers"
+    if isinstance(stranger, Group):
+        return "a whole Net"
     if isinstance(stranger, list | tuple) or hasattr(stranger, "__next__"):
         return f"a {type(stranger).__name__}; put * before it"
     return brief(stranger)

@@ -18,6 +18,7 @@ from netbrew.dsl.settings import (
     Pair,
     Rule,
     exactly,
+    kind_of,
     must_be,
     whole,
 )
@@ -29,7 +30,7 @@ _PAD_OR_SAME = _PAD | exactly("same", '"same"')
 _ODD = Rule("an odd number below 4,096", lambda size: whole(1, 4095).accepts(size) and size % 2 == 1)
 _INITIALIZER = Rule(
     "an initialiser such as Xavier() or Constant(0)",
-    lambda value: isinstance(value, Initializer) and type(value) is not Initializer,
+    lambda value: isinstance(value, Initializer) and kind_of(value) is not Initializer,
 )
 
 
@@ -101,7 +102,7 @@ class GlobalAvgPool(Layer):
 
 
 @dataclass(frozen=True)
-class Relu(Layer):
+class ReLU(Layer):
     """x where it is positive, else `slope` * x."""
 
     slope: float = field(default=0, metadata=must_be(NUMBER))

@@ -4,12 +4,11 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from types import MappingProxyType
 from typing import Any
 
 from netbrew.dsl.blocks import Block, Group, in_a_row
 from netbrew.dsl.initializers import Initializer
-from netbrew.dsl.settings import NAME, NONE, NUMBER, POSITIVE, Checked, Rule, must_be, whole
+from netbrew.dsl.settings import NAME, NONE, NUMBER, POSITIVE, Checked, Rule, kind_of, must_be, whole
 
 FORMAT, FORMAT_VERSION = "netbrew-dsl", 1
 
@@ -44,25 +43,29 @@ class Net(Group):
         if not self.blocks:
             raise self._error("needs at least one layer")
         try:
-            vars(self)["recipe"] = MappingProxyType(json.loads(json.dumps(dict(recipe or {}), allow_nan=False)))
+            vars(self)["recipe"] = json.loads(json.dumps(dict(recipe or {}), allow_nan=False, default=_from_numpy))
         except (TypeError, ValueError) as error:
-            raise self._error(f"a recipe holds numbers, texts, lists and dicts: {error}") from None
+            raise self._error(f"a recipe holds numbers, texts, lists and dicts; {error}") from None
 
     def to_json(self) -> str:
         """The net as plain data. It serves wherever the Python file does, and as an upload, which never runs code."""
         return json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION} | _as_data(self), indent=1) + "\n"
 
 
+def _from_numpy(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"not {type(value).__name__}")
+    return value.tolist()
+
+
 def _as_data(value: Checked) -> dict[str, Any]:
-    """A user's own subclass is written as the class of ours that it is."""
-    kind = next(each for each in type(value).__mro__ if each.__module__.startswith("netbrew.dsl."))
+    kind = kind_of(value)
     data: dict[str, Any] = {"type": kind.__name__}
     if value._origin.file and not isinstance(value, Initializer):
         data["at"] = f"{os.path.basename(value._origin.file)}:{value._origin.line}"
     for each in fields(kind):
         if "rule" in each.metadata and (setting := getattr(value, each.name)) != each.default:
-            plain = dict(setting) if isinstance(setting, Mapping) else setting
-            data[each.name] = _as_data(setting) if isinstance(setting, Checked) else plain
+            data[each.name] = _as_data(setting) if isinstance(setting, Checked) else setting
     if isinstance(value, Group):
         data["blocks"] = [_as_data(block) for block in value.blocks]
     return data

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from numbers import Integral, Real
 from reprlib import repr as brief
 from typing import Any, Final, Literal, TypeAlias
 
@@ -75,17 +74,22 @@ class Checked:
         return SpecError(cause, replace(self._origin, name=type(self).__name__))
 
 
+def kind_of(value: Checked) -> type[Checked]:
+    """The class of ours that it is, should a user have made a subclass."""
+    return next(each for each in type(value).__mro__ if each.__module__.startswith("netbrew.dsl."))
+
+
 def must_be(rule: Rule) -> dict[str, Rule]:
     """A field's metadata."""
     return {"rule": rule}
 
 
 def _plain(value: Any, outermost: bool = True) -> Any:
-    """NumPy's numbers as Python's, and a list as a tuple."""
+    """NumPy's numbers and arrays as Python's, and a list as a tuple."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
     if outermost and isinstance(value, list | tuple):
         return tuple(_plain(each, False) for each in value)
-    if isinstance(value, Real) and not isinstance(value, bool):
-        return int(value) if isinstance(value, Integral) else float(value)
     return value
 
 

@@ -68,6 +68,8 @@ class Instructions:
     warnings: tuple[str, ...] = ()
     nodata: int | None = None
     """The value in masks of pixels without a label."""
+    is_partial: bool = False
+    """The keys are laid over the defaults, as those of `--set` are."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class DataFacts:
     target: "Target"
     labels: tuple[str, ...]
     size: tuple[int, int]
-    """The commonest height and width."""
+    """The median height and width. Of images without a class, the commonest."""
     uniform: bool
     channels: int
     train_images: int

@@ -15,7 +15,7 @@ from netbrew.dsl import (
     He,
     MaxPool,
     Net,
-    Relu,
+    ReLU,
     Sequential,
     Sum,
 )
@@ -30,7 +30,7 @@ _IMAGENET_MEAN, _IMAGENET_DEVIATION = (123.675, 116.28, 103.53), (58.395, 57.12,
 
 def _unit(width: int, *, halve: bool = False) -> Block:
     """Pooling comes before the normalisation, which then has a quarter of the work."""
-    return Conv(width, 3, pad="same", bias=None) >> MaxPool(2, round_up=True) * halve >> BatchNorm() >> Relu()
+    return Conv(width, 3, pad="same", bias=None) >> MaxPool(2, round_up=True) * halve >> BatchNorm() >> ReLU()
 
 
 def small(channels: int, height: int, width: int) -> Net:
@@ -38,7 +38,7 @@ def small(channels: int, height: int, width: int) -> Net:
         _unit(32, halve=True),
         _unit(64, halve=True) * (1 if max(height, width) <= 40 else 2),
         _unit(128, halve=True),
-        Dense(128, bias=None) >> BatchNorm() >> Relu() >> Dropout(0.1),
+        Dense(128, bias=None) >> BatchNorm() >> ReLU() >> Dropout(0.1),
         Dense(CLASSES, weights=Gaussian(0.01), name="scores"),
         name="small",
         input=(channels, height, width),
@@ -71,7 +71,7 @@ def resnet(name: str, side: int) -> Net:
             blocks.append(_residual(f"layer{stage + 1}.{index}", convs, channels, stride))
             channels = convs[-1][0]
     return Net(
-        _normalized("conv1", "bn1", 64, 7, 2) >> Relu() >> MaxPool(3, stride=2, pad=1),
+        _normalized("conv1", "bn1", 64, 7, 2) >> ReLU() >> MaxPool(3, stride=2, pad=1),
         *blocks,
         GlobalAvgPool(),
         Dense(CLASSES, weights=Gaussian(0.001, lr_mult=10), bias=Constant(0, lr_mult=10, decay_mult=0), name="fc"),
@@ -88,7 +88,7 @@ def _residual(name: str, convs: list[tuple[int, int, int]], channels: int, strid
     outputs, shortcut = convs[-1][0], Sequential()
     if stride != 1 or channels != outputs:
         shortcut = _normalized(f"{name}.downsample.0", f"{name}.downsample.1", outputs, 1, stride)
-    return Sum(Sequential(*(each >> Relu() for each in first), last), shortcut, name=name) >> Relu()
+    return Sum(Sequential(*(each >> ReLU() for each in first), last), shortcut, name=name) >> ReLU()
 
 
 def _normalized(conv: str, norm: str, outputs: int, kernel: int, stride: int) -> Sequential:

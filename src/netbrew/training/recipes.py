@@ -43,11 +43,12 @@ def laid_over(lower: Keys, upper: Keys) -> dict[str, Any]:
 
 def make_recipe(stated: Instructions, overrides: Keys, defaults: Keys | None = None, file: str | None = None) -> Recipe:
     """Blame a wrong value on whichever gave it. With `epochs`, `max_iter` is left at 0 for planning to work out."""
-    for key in overrides:
+    for key in (*overrides, *(stated.keys if stated.is_partial else ())):
         if key not in Recipe.model_fields:
             close = difflib.get_close_matches(key.lower(), Recipe.model_fields, 1)
             advice = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(Recipe.model_fields)}"
-            raise InputError(f"{key!r} is not a recipe key; {advice}")
+            origin = None if key in overrides else stated.origins.get(key)
+            raise InputError(f"{key!r} is not a recipe key; {advice}", origin)
     given = laid_over(stated.keys, overrides)
     keys = laid_over(defaults or {}, given)
     if str(keys.get("type")).lower() in _WITHOUT_MOMENTUM and "momentum" not in given:

@@ -32,7 +32,7 @@ class Specs:
     def recipe(self, samples: int = 1, batch_size: int = 1) -> Recipe:
         """With its length worked out for so many samples."""
         stated = self.stated or Instructions({})
-        has_update = "base_lr" in stated.keys or self.caffe_solver is not None
+        has_update = ("base_lr" in stated.keys and not stated.is_partial) or self.caffe_solver is not None
         defaults = {
             key: value for key, value in self.preset_keys.items() if not has_update or key not in _OF_THE_UPDATE
         }

@@ -51,7 +51,8 @@ def keep(spec: Source) -> bytes:
 
 def instructions(spec: Source) -> Instructions | None:
     net = parse(Source(spec.name, _as_json(spec)))
-    return Instructions(dict(net.recipe), dict.fromkeys(net.recipe, net._origin)) if net.recipe else None
+    origins = dict.fromkeys(net.recipe, net._origin)
+    return Instructions(dict(net.recipe), origins, is_partial=True) if net.recipe else None
 
 
 def trainable(spec: Source, data: DataFacts, recipe: "Recipe", weights: Source | None) -> Trainable:

@@ -62,7 +62,7 @@ class Lowering:
                 return self.add(_pool(part, x), x)
             case dsl.GlobalAvgPool():
                 return self.add(ops.Reduce("mean", (2, 3)), x)
-            case dsl.Relu():
+            case dsl.ReLU():
                 return self.add(ops.Relu(float(part.slope)), x)
             case dsl.Sigmoid():
                 return self.add(ops.Sigmoid(), x)

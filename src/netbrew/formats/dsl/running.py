@@ -4,7 +4,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout
 from types import ModuleType
 
 from netbrew.dsl import Net
@@ -41,14 +41,15 @@ def run(spec: Source) -> Net:
 @contextmanager
 def _as_script(file: str) -> Iterator[ModuleType]:
     """It may import the modules beside it. They are forgotten afterwards, since another net's may have their names."""
-    folder, known = os.path.dirname(os.path.abspath(file)), set(sys.modules)
+    folder, known, paths = os.path.dirname(os.path.abspath(file)), set(sys.modules), list(sys.path)
     module = sys.modules[_MODULE] = ModuleType(_MODULE)
     module.__file__ = os.path.abspath(file)
     sys.path.insert(0, folder)
     try:
-        yield module
+        with chdir(os.curdir):  # should it change folder, the command's other paths still mean the same
+            yield module
     finally:
-        sys.path.remove(folder)
+        sys.path[:] = paths
         for name in sys.modules.keys() - known:
             home = os.path.join(folder, name.partition(".")[0])
             if name == _MODULE or (getattr(sys.modules[name], "__file__", None) or "").startswith(home):

@@ -47,8 +47,6 @@ def wire(net: dsl.Net) -> list[Step]:
                     x = add(block, *(follow((branch,), x) for branch in block.blocks))
                 case Layer():
                     x = add(block, x)
-                case _:
-                    raise SpecError("a bare Block is no layer; make a block from layers", block._origin)
         return x
 
     scores = follow(net.blocks, IMAGE)
