@@ -21,7 +21,7 @@ from netbrew.training.finishing import EVALUATION_FILE, REPORT_FILE, outcome_of
 from netbrew.training.options import Location, train_options
 from netbrew.training.summaries import describe_run
 
-_DESCRIBED = ("dataset", "iteration", "notes", "warnings")
+_DESCRIBED = ("dataset", "iteration", "preset", "notes", "warnings")
 
 
 def load_model(model: Location) -> Model:

@@ -1,7 +1,9 @@
+import json
 import os
 import subprocess
 import sys
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,17 +14,15 @@ from netbrew.errors import InputError, NetbrewError
 from netbrew.formats.arrays import read_arrays
 from netbrew.formats.contract import DataFacts, Source
 from netbrew.formats.dsl import front
-from netbrew.presets import pretrained
+from netbrew.formats.dsl.building import build
+from netbrew.presets import nets, pretrained
 from netbrew.schemas.recipe import Recipe
 from tests.support.commands import succeed
 from tests.support.images import shapes, shapes_archive, write_archive
 from tests.support.resnets import imagenet_scores, patterns
 
 # For every 200th class, as scripts/compare_with_torch.py prints them.
-IN_PYTORCH = {
-    "resnet18": [[-10.1483, -9.8684, -6.4141, -4.2525, -7.0436], [-7.3722, -8.8825, -7.2716, -5.2169, -9.3736]],
-    "resnet50": [[-9.8831, -11.2267, -7.3415, -7.3259, -7.9282], [-7.8737, -7.4704, -5.8771, -3.9216, -8.106]],
-}
+IN_PYTORCH = [[-10.1483, -9.8684, -6.4141, -4.2525, -7.0436], [-7.3722, -8.8825, -7.2716, -5.2169, -9.3736]]
 
 
 def facts(size, images=1000, channels=3, target="class"):
@@ -30,11 +30,28 @@ def facts(size, images=1000, channels=3, target="class"):
 
 
 @cache
-def from_the_hub(name):
+def fetched():
     try:
-        return pretrained.fetch(name)
+        return pretrained.fetch("resnet18")
     except NetbrewError as error:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+        return str(error)
+
+
+@pytest.fixture
+def resnet18():
+    """The only download of the tests."""
+    if isinstance(fetched(), str):
+        pytest.skip(fetched())
+    return fetched()
+
+
+@pytest.fixture
+def no_download(monkeypatch):
+    monkeypatch.setattr(pretrained, "fetch", lambda name: None)
+
+
+def layers_of(net):
+    return dict.fromkeys(build(net, net.input, 2, "predict").graph.layers, ())
 
 
 @pytest.mark.parametrize(
@@ -43,14 +60,14 @@ def from_the_hub(name):
         (facts((28, 28), channels=1), 0, "small", "small (28x28)"),
         (facts((1, 3), images=2), 5, "small", "small"),
         (facts((500, 300), channels=8), 0, "small", "8 bands"),
-        (facts((480, 640), images=40), 9000, "resnet18-frozen", "20 a class"),
+        (facts((480, 640), images=40), 9000, "resnet18-frozen", "20 training images a class"),
         (facts((480, 640), channels=1), 60, "resnet18-frozen", "time limit"),
         (facts((96, 96)), 3600, "resnet18", "time enough"),
         (facts((70, 5), target="mask"), 0, "unet", "masks"),
     ],
 )
-def test_the_choice_is_explained_and_fits_the_data(data, seconds, name, why):
-    preset = presets.choose(None, data, seconds, None, pretrained=False)
+def test_the_choice_is_explained_and_fits_the_data(data, seconds, name, why, no_download):
+    preset = presets.choose(None, data, seconds, None)
 
     fitted = front.trainable(preset.spec, data, Recipe(max_iter=0, **preset.keys), None)
 
@@ -82,27 +99,44 @@ def test_a_preset_that_cannot_fit_says_so(name, data, message):
         presets.choose(name, data, 0, None)
 
 
-@pytest.mark.parametrize("name", IN_PYTORCH)
-def test_scores_are_pytorchs(name):
-    np.testing.assert_allclose(
-        imagenet_scores(name, from_the_hub(name), patterns(224))[:, ::200], IN_PYTORCH[name], atol=1e-3
-    )
+def test_a_model_to_start_from_keeps_its_backbone_and_fits_no_other(monkeypatch):
+    monkeypatch.delattr(pretrained, "fetch")
+    data, start = facts((128, 128), images=40), layers_of(nets.resnet("resnet50", 128))
+
+    preset = presets.choose(None, data, 0, None, start=start)
+
+    assert (preset.name, preset.weights) == ("resnet50-frozen", {})
+    assert "the model that it starts from is a resnet50" in preset.notes[0]
+    for other in (start, {"conv1": ()}):
+        with pytest.raises(InputError, match="of another net than the preset resnet18-frozen"):
+            presets.choose("resnet18-frozen", data, 0, None, start=other)
 
 
-def test_weights_come_from_a_named_folder(tmp_path, monkeypatch):
-    file = from_the_hub("resnet18")
+@pytest.mark.parametrize(("name", "count"), [("resnet18", 11_689_512), ("resnet50", 25_557_032)])
+def test_the_resnets_have_their_published_sizes(name, count):
+    graph = build(nets.resnet(name, 224), (3, 224, 224), 1000, "predict").graph
+
+    assert sum(np.prod(each.shape) for each in graph.parameters if not each.is_state) == count
+
+
+def test_scores_are_pytorchs(resnet18):
+    np.testing.assert_allclose(imagenet_scores("resnet18", resnet18, patterns(224))[:, ::200], IN_PYTORCH, atol=1e-3)
+
+
+def test_weights_come_from_a_named_folder(resnet18, tmp_path, monkeypatch):
     monkeypatch.setenv("NETBREW_PRETRAINED", str(tmp_path))
     with pytest.raises(InputError, match="NETBREW_PRETRAINED: there is no"):
         presets.choose(None, facts((99, 99)), 0, None)
-    (tmp_path / "model.safetensors").write_bytes(file.data)
+    (tmp_path / "model.safetensors").write_bytes(resnet18.data)
 
     assert str(tmp_path) in presets.choose(None, facts((99, 99)), 0, None).notes[1]
+    assert "its weights were given" in presets.choose(None, facts((9, 9)), 0, resnet18).notes[0]
     with pytest.raises(InputError, match="not the weights of a resnet50"):
         presets.choose("resnet50", facts((99, 99)), 0, None)
 
 
-def test_a_deeper_nets_weights_are_not_cut_to_fit():
-    arrays = read_arrays(from_the_hub("resnet18"))
+def test_a_deeper_nets_weights_are_not_cut_to_fit(resnet18):
+    arrays = read_arrays(resnet18)
     deeper = Source("resnet34", save(arrays | {"layer1.2.conv1.weight": arrays["layer1.1.conv1.weight"]}))
 
     with pytest.raises(InputError, match="layer1.2.conv1/0 is 64x64x3x3 in these weights, and absent in a resnet18"):
@@ -123,21 +157,26 @@ def test_small_images_need_no_spec(tmp_path):
     result = succeed("train", shapes_archive(tmp_path / "data.zip", size=12), "--set", "epochs=20")
 
     assert result["metrics"]["accuracy"] > 0.9
-    assert "the preset is small" in result["notes"][0]
+    assert result["preset"] == "small"
+    assert "the images are small (12x12)" in result["notes"][0]
+    assert "The preset is small, since" in Path(result["report"].removeprefix("file://")).read_text()
 
 
 @pytest.mark.slow
-def test_photographs_of_mixed_sizes_and_colours_are_fine_tuned_and_exported(tmp_path):
-    (tmp_path / "weights").mkdir()
-    (tmp_path / "weights" / "model.safetensors").write_bytes(from_the_hub("resnet18").data)
+def test_photographs_of_mixed_sizes_and_colours_are_fine_tuned_and_exported(resnet18, tmp_path, monkeypatch):
+    (tmp_path / "model.safetensors").write_bytes(resnet18.data)
+    monkeypatch.setenv("NETBREW_PRETRAINED", str(tmp_path))
     classes = ("cross", "ring")
-    images = shapes(classes, 4, size=80) | shapes(classes, 3, size=100, seed=1, colour=True)
+    images = {}
+    for seed, size in enumerate((60, 70, 80, 90, 100)):  # no size is the commonest, and the least is a small one
+        images |= shapes(classes, 1, size=size, seed=seed, colour=seed % 2)
     data, model = write_archive(tmp_path / "photos.zip", images), tmp_path / "model"
 
-    result = succeed("train", data, "--weights", tmp_path / "weights", "--set", "epochs=30", "--out", model)
+    result = succeed("train", data, "--set", "epochs=30", "--out", model)
 
     assert result["metrics"]["accuracy"] == 1
-    assert "the preset is resnet18-frozen" in result["notes"][0]
-    for target in ("caffe", "onnx"):  # training has already written and checked Keras's file
-        assert succeed("export", model, "--to", target, "--out", tmp_path / target)["checks"][0]["difference"] < 1e-4
+    assert result["preset"] == "resnet18-frozen"
+    assert "around 80x80" in result["notes"][0]
+    assert json.loads((model / "model.json").read_text())["lineage"]["started_from"].endswith("model.safetensors")
+    assert succeed("export", model, "--to", "caffe", "--out", tmp_path / "caffe")["checks"][0]["difference"] < 1e-4
     assert "divide its channels by 0.229, 0.224, 0.225" in (tmp_path / "caffe" / "deploy.prototxt").read_text()

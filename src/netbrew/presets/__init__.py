@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from netbrew.formats.contract import DataFacts, Source
-    from netbrew.presets.choosing import Preset
+    from netbrew.presets.choosing import Layers, Preset
 
 NAMES = ("small", "resnet18", "resnet18-frozen", "resnet50", "resnet50-frozen", "unet")
 
@@ -21,13 +21,13 @@ def is_backbone(weights: "Source") -> bool:
 
 
 def choose(
-    name: str | None, data: "DataFacts", time_limit: float, weights: "Source | None", *, pretrained: bool = True
+    name: str | None, data: "DataFacts", time_limit: float, weights: "Source | None", *, start: "Layers | None" = None
 ) -> "Preset":
     """The preset of that name, or else the one that suits the data. `time_limit` is in seconds, and 0 is none.
 
-    `weights` are a ResNet's, as timm names them, in the place of those from the hub. Without `pretrained`, the
-    run has other weights to start from, and none are fetched.
+    `weights` are a ResNet's, as timm names them, in the place of those from the hub. `start` has the layers of
+    a model that the run starts from, and then none are fetched.
     """
     from netbrew.presets.choosing import fit  # brings NumPy
 
-    return fit(name and name.lower(), data, time_limit, weights, pretrained)
+    return fit(name and name.lower(), data, time_limit, weights, start or {})

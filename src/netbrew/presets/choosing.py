@@ -4,16 +4,18 @@ A net depends on the images' size alone, never on their number or the time, so t
 from its last model.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import ceil, inf
-from typing import Any
+from typing import Any, TypeAlias
 
 from netbrew.dsl import Net
 from netbrew.errors import InputError, Origin
 from netbrew.formats.contract import DataFacts, Source
-from netbrew.graph import Weights
+from netbrew.graph import Array, Weights
 from netbrew.presets import nets, pretrained
+
+Layers: TypeAlias = Mapping[str, Sequence[Array]]
 
 LARGEST_SMALL_SIDE, LARGEST_MASK_SIDE = 64, 256
 _PHOTO_SIDES = (128, 224)
@@ -31,13 +33,15 @@ class Preset:
     keys: Mapping[str, Any]
     """Recipe keys, which all others override."""
     weights: Weights = field(default_factory=dict)
+    started_from: str | None = None
+    """Where those weights come from."""
     notes: tuple[str, ...] = ()
 
 
-def fit(name: str | None, data: DataFacts, time_limit: float, weights: Source | None, may_fetch: bool) -> Preset:
+def fit(name: str | None, data: DataFacts, time_limit: float, weights: Source | None, start: Layers) -> Preset:
     time_limit = 0 if time_limit == inf else time_limit
     backbone = pretrained.architecture(weights) if weights else None
-    name, why = (name, "it was asked for") if name else _suiting(data, time_limit, backbone)
+    name, why = (name, "it was asked for") if name else _suiting(data, time_limit, backbone, start)
     if data.target == "image":
         raise InputError("no preset learns to give images back; give an autoencoder with --net")
     if name == "unet" and data.target != "mask":
@@ -45,7 +49,10 @@ def fit(name: str | None, data: DataFacts, time_limit: float, weights: Source | 
     if name != "unet" and data.target == "mask":
         raise InputError(f"the preset {name} gives an image one class, and these images have masks; choose unet")
     if name.startswith("resnet"):
-        preset = _resnet(name, data, time_limit, weights if backbone else None, may_fetch)
+        # Two ResNets share their first layers. Loading only those would leave a backbone of random weights.
+        if start and pretrained.architecture_of(start) != name.removesuffix("-frozen"):
+            raise InputError(f"the model is of another net than the preset {name}, and goes with its own --net")
+        preset = _resnet(name, data, time_limit, weights if backbone else None, may_fetch=not start)
     elif weights and backbone:
         raise InputError(f"these weights are a {backbone}'s, and do not fit the preset {name}", Origin(weights.name))
     else:
@@ -53,19 +60,26 @@ def fit(name: str | None, data: DataFacts, time_limit: float, weights: Source | 
     return replace(preset, notes=(f"the preset is {name}, since {why}", *preset.notes))
 
 
-def _suiting(data: DataFacts, time_limit: float, backbone: str | None) -> tuple[str, str]:
-    size = f"{'' if data.uniform else 'mostly '}{data.size[0]}x{data.size[1]}"
+def _suiting(data: DataFacts, time_limit: float, given: str | None, start: Layers) -> tuple[str, str]:
+    size = f"{'' if data.uniform else 'around '}{data.size[0]}x{data.size[1]}"
+    backbone = given or pretrained.architecture_of(start)
     if data.target == "mask":
         return "unet", "the images have masks"
     if not backbone and data.channels not in (1, 3):
         return "small", f"the images have {data.channels} bands, and pretrained nets take 3"
     if not backbone and max(data.size) <= LARGEST_SMALL_SIDE:
-        return "small", f"the {data.train_images:,} images are small ({size})"
+        why = "the model that it starts from takes small images" if start else "the images are small"
+        return "small", f"{why} ({size}), and {data.train_images:,} of them are for training"
     name = backbone or "resnet18"
-    why = "its weights were given" if backbone else f"the images are large enough for a pretrained net ({size})"
+    why = f"the images are large enough for a pretrained net ({size})"
+    if backbone:
+        why = "its weights were given" if given else f"the model that it starts from is a {backbone}"
     each, slowness = data.train_images // max(len(data.labels), 1), 1 if name == "resnet18" else 3
     if each < _ENOUGH_A_CLASS:
-        return f"{name}-frozen", f"{why}, and {each} a class are too few to train more than its last layer"
+        return (
+            f"{name}-frozen",
+            f"{why}, and {each} training images a class are too few to train more than its last layer",
+        )
     if time_limit * _SLOW_IMAGES_A_SECOND < _FEWEST_EPOCHS * slowness * data.train_images:
         limit = "the time limit is too short" if time_limit else "it takes a CPU long"
         return f"{name}-frozen", f"{why}, and {limit} to train all of it (--net {name} does)"
@@ -115,7 +129,7 @@ def _resnet(name: str, data: DataFacts, time_limit: float, given: Source | None,
     learner = "its last layer" if frozen else "every layer"
     start = f", starting from {file.name}" if file else ""
     preset = _preset(name, net, keys, f"{learner} learns, on images of {side}x{side}{start}")
-    return replace(preset, weights=pretrained.backbone_weights(net, file)) if file else preset
+    return replace(preset, weights=pretrained.backbone_weights(net, file), started_from=file.name) if file else preset
 
 
 def _preset(name: str, net: Net, keys: Mapping[str, Any], note: str) -> Preset:

@@ -1,7 +1,7 @@
 """ResNets' ImageNet weights: where they come from, and their names here."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -25,12 +25,13 @@ _COUNT = np.float32(1 / (1 - dsl.BatchNorm().momentum))
 
 def architecture(file: Source) -> str | None:
     """Which ResNet's weights the file holds under timm's names, if any."""
-    if not holds_arrays(file):
+    return architecture_of({name.rpartition(".")[0] for name in read_arrays(file)}) if holds_arrays(file) else None
+
+
+def architecture_of(layers: Collection[str]) -> str | None:
+    if "layer4.1.bn2" not in layers:
         return None
-    names = read_arrays(file).keys()
-    if "layer4.1.bn2.running_var" not in names:
-        return None
-    return "resnet50" if "layer1.0.conv3.weight" in names else "resnet18"
+    return "resnet50" if "layer1.0.conv3" in layers else "resnet18"
 
 
 def fetch(name: str) -> Source:

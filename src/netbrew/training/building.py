@@ -41,9 +41,7 @@ def build(store: BlobStore, setup: Setup, dataset: Dataset, given: Given) -> Bui
     preset = None
     if setup.preset or not (solver or net):
         facts = facts_of(dataset, read_specs(solver, None, setup.overrides, awaits_preset=True).recipe())
-        preset = presets.choose(
-            setup.preset, given.facts(facts), setup.time_limit, weights, pretrained=not given.source
-        )
+        preset = presets.choose(setup.preset, given.facts(facts), setup.time_limit, weights, start=given.habits.layers)
         net, weights = preset.spec, None if weights and presets.is_backbone(weights) else weights
     specs = replace(read_specs(solver, net, setup.overrides), preset_keys=preset.keys if preset else {})
     arrays = weights if weights and holds_arrays(weights) else None
@@ -55,10 +53,17 @@ def build(store: BlobStore, setup: Setup, dataset: Dataset, given: Given) -> Bui
     if arrays:
         loaded, missing = match_arrays(built.train.graph, read_arrays(arrays), arrays.name)
         built = replace(built, weights=built.weights | loaded, warnings=[*built.warnings, *missing])
+    built = replace(built, started_from=weights.name if weights else preset.started_from if preset else None)
     if preset:
         files, notes = {PRESET_FILE: preset.spec.data}, [*preset.notes, *built.notes]
         built = replace(built, preset=preset.name, files=files, notes=notes, weights=preset.weights | built.weights)
-    return _weighted(_validated(_checked(built, specs, dataset), specs, dataset), dataset)
+    try:
+        return _weighted(_validated(_checked(built, specs, dataset), specs, dataset), dataset)
+    except InputError as error:
+        key = error.cause.split()[0]  # an error in a recipe key begins with it
+        if error.file or key in specs.overrides or not (specs.stated and key in specs.stated.origins):
+            raise
+        raise SpecError(error.cause, specs.stated.origins[key]) from None
 
 
 def given_in(workspace: Workspace, setup: Setup) -> Given:

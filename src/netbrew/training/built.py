@@ -29,6 +29,8 @@ class Built:
     """Warnings for those who would hand `files` to BVLC Caffe 1.0."""
     weights: Weights = field(default_factory=dict)
     """Those that do not start fresh."""
+    started_from: str | None = None
+    """The file that those came from."""
     preset: str | None = None
     idle_keys: dict[str, str] = field(default_factory=dict)
     """The recipe keys that could change nothing, and why."""

@@ -35,13 +35,21 @@ def facts_of(dataset: Dataset, recipe: Recipe) -> DataFacts:
     return DataFacts(
         target,
         dataset.labels,
-        size or dataset.typical_size,
+        size or _middle_size(dataset),
         bool(size) or dataset.uniform_size,
         channels,
         len(dataset.train),
         dataset.file_kind,
         tuple(dataset.mask_values),
     )
+
+
+def _middle_size(dataset: Dataset) -> tuple[int, int]:
+    """Photographs may all differ in size, and then the commonest is only the smallest."""
+    if dataset.target != "class":
+        return dataset.typical_size
+    height, width = (int(np.quantile(dataset.images[side], 0.5, method="lower")) for side in ("height", "width"))
+    return height, width
 
 
 def _new_size(recipe: Recipe) -> tuple[int, int] | None:
