@@ -1,5 +1,6 @@
 import asyncio
 import io
+from contextlib import ExitStack
 
 import httpx
 import pytest
@@ -95,7 +96,12 @@ def test_on_postgresql_a_revocation_holds_at_once_and_a_lost_connection_costs_no
     def statuses():
         return {each.status_code for each in all_at_once(app, [("", token)] * 20)}
 
-    assert statuses() == {200}
+    with ExitStack() as downloads:  # each keeps clean-up away, and none takes a connection that requests need
+        for _ in range(20):
+            downloads.enter_context(app.state.workspace.database.reusing_blobs())
+        assert statuses() == {200}
+        with app.state.workspace.database.removing_blobs() as is_alone:
+            assert not is_alone
     others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
     app.state.workspace.database.execute(text(f"SELECT pg_terminate_backend(pid, 5000) {others}"))
     assert statuses() == {200}

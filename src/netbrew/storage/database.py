@@ -8,13 +8,15 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
+from importlib import import_module
 from importlib.resources import files
 from typing import Any
 
 from sqlalchemy import Connection, Engine, Executable, Select, create_engine, event, inspect, make_url, text
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session
+from sqlalchemy.pool import NullPool
 
 from netbrew.errors import InputError, NetbrewError
 from netbrew.schemas import sweeps, web_tables  # noqa: F401 (they complete Base.metadata)
@@ -112,16 +114,18 @@ class Database:
                 yield granted
             return
         function = "pg_try_advisory_lock" if alone else "pg_advisory_lock_shared"
-        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        # Not from the pool, which a few slow downloads would empty. Closing it frees the lock.
+        apart = create_engine(self.engine.url, poolclass=NullPool, isolation_level="AUTOCOMMIT", hide_parameters=True)
+        with apart.connect() as connection:
             try:
                 yield connection.scalar(text(f"SELECT {function}(:key)"), {"key": _STORE_LOCK}) is not False
             finally:
-                connection.invalidate()  # closing it frees the lock, and cannot fail
+                connection.invalidate()  # which cannot fail, as closing a lost connection can
 
 
 def insert_if_absent(session: Session, table: type[Base], **values: Any) -> bool:
     """Whether the row was new. Racing writers neither fail nor repeat it."""
-    insert = sqlite.insert if session.get_bind().dialect.name == "sqlite" else postgresql.insert
+    insert = import_module(f"sqlalchemy.dialects.{session.get_bind().dialect.name}").insert  # the other is slow to load
     statement = insert(table).values(**values).on_conflict_do_nothing().returning(*table.__table__.primary_key)
     return session.execute(statement).first() is not None
 
