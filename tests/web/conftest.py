@@ -7,6 +7,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from netbrew.flows.training import prepare_run
+from netbrew.service import ingesting
 from netbrew.service.users import create_user
 from netbrew.storage.workspace import Workspace
 from netbrew.web.app import create_app
@@ -21,7 +22,9 @@ CLASSES = ("<script>", "=1+1", "ring")
 @contextmanager
 def _clients(tokens):
     app = create_app(Workspace())
-    with TestClient(app) as nobody:
+    with pytest.MonkeyPatch.context() as patch, TestClient(app) as nobody:
+        # A process for each archive would cost a second. One test has the real ones.
+        patch.setattr(ingesting, "_apart", lambda workspace, function, *given: function(workspace, *given))
         users = {name: TestClient(app, headers={"Authorization": f"Bearer {token}"}) for name, token in tokens.items()}
         yield SimpleNamespace(app=app, workspace=app.state.workspace, tokens=tokens, nobody=nobody, **users)
 

@@ -1,3 +1,4 @@
+import os
 import re
 import threading
 from datetime import timedelta
@@ -7,6 +8,7 @@ import pytest
 
 from netbrew.schemas.tables import now
 from netbrew.schemas.web_tables import ElasticRow
+from netbrew.service.cleanup import clean_up
 from tests.support.images import noise, png, shapes, write_archive
 from tests.support.services import wait_for
 from tests.support.web import classifier_of, created, ended, post_job
@@ -52,6 +54,20 @@ def test_a_failure_reaches_the_job_with_its_cause(api, site, data, cause):
     job = ended(api.bob, "training-jobs", post_job(partial(created, api.bob), site, data)["training-jobs"]["id"])
     assert job["processing-state"] == "failed"
     assert site.url(data) in job["processing-log"] and cause in job["processing-log"]
+
+
+def test_a_datafile_outlasts_clean_up_without_its_archive(api, site, tmp_path):
+    members = {f"{seed % 2}/{seed}.png": png(noise(seed)) for seed in range(10)}
+    site.files["new.tgz"] = write_archive(tmp_path / "new.tgz", members).read_bytes()
+    datafile = ended(api.bob, "datafiles", created(api.bob, "datafiles", {"url": site.url("new.tgz")})["id"])["id"]
+    assert not list(api.workspace.settings.home.glob("store/uploads/*/new.tgz"))
+    for path in api.workspace.settings.home.glob("store/**/*"):
+        os.utime(path, (0, 0))
+    assert clean_up(api.workspace)["postponed"] == 0
+
+    portion = {"datafile-id": datafile, "split-percentage": 0.5}
+    dataset = ended(api.bob, "datasets", created(api.bob, "datasets", {"training": portion, "test": portion})["id"])
+    assert api.bob.get(f"/api/v1/datasets/{dataset['dataset']}/report.html").is_success
 
 
 def test_a_fetch_that_a_dead_server_began_is_taken_up(api, site):

@@ -13,9 +13,15 @@ import uvicorn
 from hypothesis import HealthCheck, Phase, given, settings, strategies
 from prometheus_client.parser import text_string_to_metric_families
 
+from netbrew.datasets import Dataset
 from netbrew.schemas.runs import Measurement
+from netbrew.service import ingesting
+from netbrew.training import indexing
 from netbrew.web.server import MAX_HEADER_BYTES, BoundedHeaders
 from tests.support.commands import succeed
+from tests.support.images import noise, png, write_archive
+
+IN_A_PROCESS = ingesting._apart
 
 
 def test_pages_hold_everything_once(api):
@@ -50,6 +56,33 @@ def test_a_run_is_started_cancelled_and_resumed(api):
     assert "max_iter?" in api.ann.post("/api/v1/projects/pets/runs", json={"set": {"maxiter": 7}}).text
     assert api.ann.post("/api/v1/projects", json={"name": "new", "net": "small"}).status_code == 201
     assert api.ann.post("/api/v1/projects/new/runs", json={}).status_code == 409
+
+
+def test_faulty_specs_in_the_inbox_stop_a_run_that_brings_none(api):
+    api.ann.put("/api/v1/projects/pets/uploads/recipe.yaml", content="set:\n  maxiter: 7")
+    error = api.ann.post("/api/v1/projects/pets/runs", json={}).json()["error"]
+    assert error["file"].endswith("recipe.yaml") and error["line"] == 2
+    assert api.ann.post("/api/v1/projects/pets/runs", json={"net": "small"}).status_code == 202
+
+
+def test_images_are_added_by_other_processes_and_in_the_project_s_groups(api, site, tmp_path, monkeypatch):
+    monkeypatch.setattr(ingesting, "_apart", IN_A_PROCESS)
+    monkeypatch.delattr(indexing, "ingest_source")
+    members = {f"{seed % 2}/p{seed // 10}-{seed}.png": png(noise(seed)) for seed in range(60)}
+    site.files["groups.tgz"] = write_archive(tmp_path / "groups.tgz", members).read_bytes()
+    api.bob.post("/api/v1/projects", json={"name": "cars", "group_by": r"p\d"})
+    copies = set(api.workspace.settings.home.glob("store/uploads/*/*"))
+
+    added, refused = (
+        api.bob.post("/api/v1/projects/cars/datasets", json={"data": site.url(name)}).json()
+        for name in ("groups.tgz", "net.prototxt")
+    )
+
+    dataset = Dataset.open(api.workspace.store, added["dataset"])
+    train, test = ({side.path(at)[2:4] for at in range(len(side))} for side in (dataset.train, dataset.test))
+    assert train and test and not train & test
+    assert refused["error"]["file"] == site.url("net.prototxt")
+    assert set(api.workspace.settings.home.glob("store/uploads/*/*")) == copies
 
 
 def test_an_upload_is_listed_and_withdrawn(api):

@@ -47,11 +47,11 @@ def open_export(workspace: Workspace, caller: Caller, model: ModelRow, target: s
 
 def _export(workspace: Workspace, model: ModelRow, target: str, path: Path) -> None:
     """In a process of its own, since checking an export loads TensorFlow, which a server would then hold for good."""
-    command = [sys.executable, "-m", "netbrew.cli", "export", model.name, "--to", target, "--out", "out", "--json"]
+    command = [sys.executable, "-P", "-m", "netbrew.cli", "export", model.name, "--to", target, "--json", "--out"]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "NETBREW_HOME": str(workspace.settings.home)}
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder:  # not its working folder: the store's and the database's paths may be relative
         done = subprocess.run(
-            command, cwd=folder, env=environment, capture_output=True, timeout=_EXPORT_SECONDS, check=False
+            [*command, f"{folder}/out"], env=environment, capture_output=True, timeout=_EXPORT_SECONDS, check=False
         )
         if done.returncode:
             cause = json.loads(done.stdout)["error"]["message"] if done.stdout else f"status {done.returncode}"

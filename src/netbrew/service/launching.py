@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from netbrew.datasets import ingest_source
 from netbrew.datasets.locations import redact
 from netbrew.errors import InputError, Origin
 from netbrew.presets import is_preset
@@ -18,6 +17,8 @@ from netbrew.service.capacity import Room
 from netbrew.service.catalog import own_model, own_project, own_run
 from netbrew.service.fetching import Fetcher, file_name
 from netbrew.service.inboxes import Inboxes
+from netbrew.service.ingesting import extend_dataset, read_archive
+from netbrew.service.intake import Intake
 from netbrew.service.refusals import Conflict, Forbidden
 from netbrew.service.transfer import blob_url
 from netbrew.service.users import Caller, check_user
@@ -27,7 +28,6 @@ from netbrew.storage.runs import add_log, add_run, new_run_id
 from netbrew.storage.versions import MODEL_NAME
 from netbrew.storage.workspace import Workspace
 from netbrew.training.gathering import gather
-from netbrew.training.indexing import index_and_adopt
 from netbrew.training.options import train_options
 
 MAX_SPEC_BYTES = 512 * 2**20  # weights too, and a net may hold its own
@@ -60,6 +60,9 @@ def start_run(workspace: Workspace, caller: Caller, project: str, asked: NewRun)
         raise Conflict(f"{project} has no images yet; give `data`, or upload an archive")
     if asked.test and not asked.data:
         raise InputError("`test` goes with `data`")
+    if not (asked.solver or asked.net):  # faulty or incomplete specs in the inbox stop this run as they do an upload's
+        intake = Intake(workspace)
+        intake.recipe(project, intake.inboxes.entries(project))
     with workspace.database.reusing_blobs():
         setup = setup_for(workspace, caller, asked, workspace.projects.setup(project))
         with _copying.holding(caller.name):
@@ -73,24 +76,23 @@ def start_run(workspace: Workspace, caller: Caller, project: str, asked: NewRun)
 
 
 def add_images(workspace: Workspace, caller: Caller, project: str, asked: NewImages) -> str:
-    """Extend the project's dataset without training. Returns its new id."""
+    """Extend the project's dataset without training, read as its runs would read it. Returns its new id."""
     own_project(workspace, caller, project)
-    with _copying.holding(caller.name):
-        data = _copy(workspace, asked.data), asked.data
-        test = (_copy(workspace, asked.test), asked.test) if asked.test else None
-        return ingest_copies(workspace, project, data, test, asked.test_share)
+    setup = workspace.projects.setup(project) or Setup()
+    with _copying.holding(caller.name), workspace.database.reusing_blobs():
+        data = source_at(workspace, asked.data, setup)
+        test = source_at(workspace, asked.test, setup.model_copy(update={"group_by": None})) if asked.test else None
+        return extend_dataset(workspace, project, data, test, asked.test_share, file_name(asked.data))
 
 
-def ingest_copies(
-    workspace: Workspace, project: str, data: tuple[str, str], test: tuple[str, str] | None, test_share: float
-) -> str:
-    """Each archive is given as its copy's location, and the URL by which messages are to call it."""
-    with workspace.database.reusing_blobs(), _calling(dict(filter(None, (data, test)))):
-        sources = ingest_source(workspace.store, data[0]), ingest_source(workspace.store, test[0]) if test else None
-        try:
-            return index_and_adopt(workspace, project, *sources, test_share, file_name(data[1]))
-        except InputError as error:  # it names a source as whoever first sent that did
-            raise InputError(error.cause) from None
+def source_at(workspace: Workspace, url: str, setup: Setup) -> str:
+    """The id of the source that an archive holds. Only within `reusing_blobs`."""
+    key = Fetcher(workspace).keep(url)
+    try:
+        with _calling({(copy := blob_url(workspace.store, key)): url}):
+            return read_archive(workspace, copy, setup)
+    finally:
+        workspace.store.delete(key)
 
 
 def setup_for(workspace: Workspace, caller: Caller, asked: UserOptions, standing: Setup | None = None) -> Setup:

@@ -11,19 +11,22 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import PurePosixPath
 from typing import Any
 
 from sqlalchemy import delete, select, update
 
+from netbrew.datasets.stored import manifest_key
 from netbrew.errors import NetbrewError, describe_error
+from netbrew.schemas.dataset import SourceManifest
 from netbrew.schemas.elastic import ElasticRecord, NewDataset, State
-from netbrew.schemas.runs import Job
+from netbrew.schemas.runs import Job, Setup
 from netbrew.schemas.tables import ProjectRow, now
 from netbrew.schemas.web_tables import ElasticRow
 from netbrew.service.elastic.records import UNFINISHED, project_of, record_of
-from netbrew.service.fetching import Fetcher
-from netbrew.service.launching import ingest_copies
-from netbrew.service.transfer import blob_url
+from netbrew.service.fetching import file_name
+from netbrew.service.ingesting import extend_dataset
+from netbrew.service.launching import source_at
 from netbrew.storage.database import insert_if_absent
 from netbrew.storage.faults import is_transient
 from netbrew.storage.runs import add_run, seconds_since
@@ -31,7 +34,7 @@ from netbrew.storage.workspace import Workspace
 
 logger = logging.getLogger("netbrew")
 _AT_ONCE, _AT_ONCE_FOR_A_USER = 6, 3
-_ARCHIVE = "archive"
+_SOURCE = "source"  # by the key of its manifest, for which clean-up keeps all its parts
 _ANY_UNFINISHED = select(ElasticRow.id).where(ElasticRow.state.in_(UNFINISHED)).limit(1)
 
 
@@ -113,8 +116,9 @@ class Errands:
 
     def _carry_out(self, row: ElasticRow, needs: Sequence[ElasticRow]) -> None:
         try:
-            record = self._fetch(row) if row.unfetched_url else self._build(row, *needs)
-            self._end(row, State.FINISHED, record=record.model_dump(mode="json"))
+            with self._database.reusing_blobs():
+                record = self._fetch(row) if row.unfetched_url else self._build(row, *needs)
+                self._end(row, State.FINISHED, record=record.model_dump(mode="json"))
         except NetbrewError as error:
             self._end(row, State.FAILED, str(describe_error(error)["message"]))
         except Exception as error:
@@ -126,22 +130,22 @@ class Errands:
             self.wake()
 
     def _fetch(self, datafile: ElasticRow) -> ElasticRecord:
-        key = Fetcher(self._workspace).keep(str(datafile.unfetched_url))
-        return record_of(datafile).model_copy(update={"files": {_ARCHIVE: key}})
+        source = source_at(self._workspace, str(datafile.unfetched_url), Setup())
+        return record_of(datafile).model_copy(update={"files": {_SOURCE: manifest_key(SourceManifest, source)}})
 
-    def _build(self, dataset: ElasticRow, *datafiles: ElasticRow) -> ElasticRecord:
+    def _build(self, dataset: ElasticRow, training: ElasticRow, testing: ElasticRow) -> ElasticRecord:
         record, project = record_of(dataset), project_of(dataset.id)
         asked = NewDataset.model_validate(record.fields)
-        data, test = (
-            (blob_url(self._workspace.store, file.files[_ARCHIVE]), str(file.fields["url"]))
-            for file in map(record_of, datafiles)
-        )
+        data, test = (PurePosixPath(record_of(each).files[_SOURCE]).stem for each in (training, testing))
         shares = asked.training.split_percentage, asked.testing.split_percentage
         is_split = data == test and all(shares)
         with self._database.transaction() as session:
             insert_if_absent(session, ProjectRow, name=project, owner=dataset.owner)
-        share = shares[1] / sum(shares) if is_split else 0  # 70 and 30 serve as 0.7 and 0.3 do
-        built = ingest_copies(self._workspace, project, data, None if is_split else test, round(share, 9))
+            if session.get_one(ProjectRow, project).owner != dataset.owner:
+                raise NetbrewError(f"the name {project} is taken; post the dataset again")
+        share = round(shares[1] / sum(shares), 9) if is_split else 0  # 70 and 30 serve as 0.7 and 0.3 do
+        name = file_name(str(record_of(training).fields["url"]))
+        built = extend_dataset(self._workspace, project, data, None if is_split else test, share, name)
         return record.model_copy(update={"fields": record.fields | {"project": project, "dataset": built}})
 
     def _end(self, row: ElasticRow, state: State, cause: str = "", **values: Any) -> None:
