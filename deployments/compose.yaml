@@ -1,5 +1,6 @@
 # The whole service. Put four secrets, each from `openssl rand -hex 24`, in a file .env beside this one:
 #   POSTGRES_PASSWORD, S3_SECRET, EVENTS_TOKEN, PREFECT_PASSWORD
+# NETBREW_ALLOWED_HOSTS and NETBREW_OPEN_SIGNUP may stand there too.
 name: netbrew
 
 x-netbrew: &netbrew
@@ -94,6 +95,8 @@ services:
     environment:
       <<: *settings
       NETBREW_EVENTS_TOKEN: ${EVENTS_TOKEN:?}
+      NETBREW_ALLOWED_HOSTS: ${NETBREW_ALLOWED_HOSTS:-}
+      NETBREW_OPEN_SIGNUP: ${NETBREW_OPEN_SIGNUP:-}
     ports:
       - 127.0.0.1:8000:8000
 

@@ -86,6 +86,7 @@ def test_every_change_needs_the_form_s_token(app, trained):
             ann.request(method, url, data={"csrf": ours}, headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
         )
         assert basic.request(method, url, auth=("ann", trained.tokens["ann"]), data={"csrf": ""}).status_code == 403
+    assert ann.put("/ui/projects/secret/uploads/a.zip", data={"csrf": ours}).status_code == 403
     assert basic.post("/ui/sign-in", data={"password": trained.tokens["ann"]}).status_code == 403
     assert "secret" in basic.get("/ui", auth=("ann", trained.tokens["ann"])).text
 

@@ -122,6 +122,7 @@ def test_past_its_capacity_it_says_so_and_recovers(api, monkeypatch):
         own_share, another_s = ann.post(ROUTE, files=ONE), root.post(ROUTE, files=ONE)
         monkeypatch.setattr(traffic, "MOST_REQUESTS", 1)
         full = root.get("/api/v1/runs")
+        assert [root.get(path).status_code for path in ("/health", "/metrics")] == [200, 200]
         may_end.set()
 
     answers = (own_share, another_s, full, first.result(), ann.post(ROUTE, files=ONE))

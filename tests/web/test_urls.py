@@ -90,7 +90,11 @@ def test_a_signature_is_not_shown_logged_or_kept(api, site, caplog):
     told = []
     for name in ("net.prototxt", "shapes.tar.gz", "a.png", "absent"):
         url = site.url(f"{name}?signature=hunter2")
-        told += [each.text for each in every_use_of(url, api, site)]
+        *others, classified = every_use_of(url, api, site)
+        if classified.is_success:  # its sender alone gets the URL back, as the key of its label
+            assert list(classified.json()["results"]) == [url]
+            classified = api.ann.get(f"/classify-jobs/{classified.json()['id']}")
+        told += [each.text for each in (*others, classified)]
         datafile = created(api.ann, "datafiles", {"url": url})
         told += [str(datafile), str(ended(api.ann, "datafiles", datafile["id"]))]
 

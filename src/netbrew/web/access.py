@@ -51,7 +51,8 @@ class OpenRoute(APIRoute):
 
     async def admit(self, request: Request) -> None:
         # A browser that has been given Basic credentials sends them along with any site's form.
-        if request.method != "GET" and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+        is_foreign = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
+        if is_foreign and request.method != "GET" and request.headers.get("Authorization", "")[:7].lower() != "bearer ":
             raise Forbidden("another site's page cannot make this request")
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:

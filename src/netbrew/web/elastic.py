@@ -103,10 +103,14 @@ async def create_classify_job(request: Request, id: str, workspace: TheWorkspace
     with classify.taking_turn(request, user) as reserve:
         version = await run_in_threadpool(creating.version_of_classifier, workspace, user, id)
         parts = await forms.read_parts(request, reserve)
-        urls = [url for part in parts if part.field == "urls" and (url := part.data.decode(errors="replace").strip())]
+        given = (part.data.decode(errors="replace").strip() for part in parts if part.field == "urls")
+        urls = list(dict.fromkeys(filter(None, given)))
         fetched = await run_in_threadpool(_fetch_all, workspace, user, urls, reserve) if urls else []
         answer = await classify.answer_for(request, version, fetched + classify.pictures_among(parts))
-    return _created(request, await run_in_threadpool(creating.keep_answer, workspace, user, id, answer))
+    record = _created(request, await run_in_threadpool(creating.keep_answer, workspace, user, id, answer))
+    # The client looks each URL up as it sent it. The record that is kept has them without their queries.
+    names = [*urls, *list(record["results"])[len(urls) :]]
+    return record | {"results": dict(zip(names, record["results"].values(), strict=True))}
 
 
 def _fetch_all(

@@ -21,6 +21,7 @@ from netbrew.storage.database import Database
 from netbrew.web.failures import failure
 
 MOST_REQUESTS = 512
+_SPARE = {"/health": 16, "/metrics": 16}  # a full server is alive, and its figures are wanted most then
 
 
 class Metrics(Collector):
@@ -68,7 +69,7 @@ class Traffic:
             await send(message)
 
         app = self._app
-        if self._under_way >= MOST_REQUESTS:
+        if self._under_way >= MOST_REQUESTS + _SPARE.get(scope["path"], 0):
             app = failure(503, NetbrewError("too many requests are under way; try again soon"), {"Retry-After": "1"})
         self._under_way += 1
         try:

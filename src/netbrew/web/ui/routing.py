@@ -84,7 +84,8 @@ class UserPageRoute(PageRoute):
         state.caller = user
         await super().admit(request)
         if request.method != "GET":
-            state.form = {} if FORM_HEADER in request.headers else await read_form(request)
+            is_form = request.method == "POST" and FORM_HEADER not in request.headers  # an upload reads its own body
+            state.form = await read_form(request) if is_form else {}
             check_form_token(request.headers.get(FORM_HEADER) or state.form.get(FORM_FIELD, ""), state.csrf)
 
 
