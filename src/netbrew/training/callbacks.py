@@ -32,6 +32,9 @@ class Watch:
         for name in (self.name.removeprefix("val_"),) if self.name else ("loss", "accuracy"):
             if name in names:
                 return name
+        accuracies = [name for name in names if name.endswith("accuracy")]
+        if (self.name or "").removeprefix("val_") in ("acc", "accuracy") and len(accuracies) == 1:
+            return accuracies[0]
         wanted = f"callbacks watch {self.name}" if self.name else "patience needs a loss or an accuracy"
         raise InputError(f"{wanted}, but in testing the net gives {', '.join(names) or 'no number'}")
 

@@ -16,6 +16,7 @@ from netbrew.formats.contract import DataFacts, Source
 from netbrew.formats.delta import front, signs
 from netbrew.formats.keras import layers
 from netbrew.graph import ops
+from netbrew.training.callbacks import Watch
 from netbrew.training.recipes import make_recipe
 from tests.support.reference import ROOT
 
@@ -305,6 +306,12 @@ def test_class_folders_are_found_by_name_in_the_file_of_the_net():
     trainable = front.trainable(spec, data, make_recipe(front.instructions(spec), {}), None)
 
     assert trainable.keys == {"class_weights": {"Cloud": 0, "Land": 2, "Water": 5}}
+
+
+def test_a_callback_finds_the_accuracy_by_its_short_name():
+    names = list(fitted(START + "- Softmax:\ntrain: {epochs: 1}").test.metrics)
+
+    assert Watch("val_accuracy").among(["loss", *names]) == "sparse_categorical_accuracy"
 
 
 def doubled(layer, x, *, factor: float = 2):

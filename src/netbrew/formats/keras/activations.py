@@ -18,6 +18,10 @@ _CHAINS: dict[str, tuple[Op, ...]] = {
     "tanh": (ops.Tanh(),),
     "softplus": (ops.Softplus(),),
     "exponential": (ops.Exp(),),
+    # Keras 2 takes these layers' names too.
+    "ReLU": (ops.Relu(),),
+    "LeakyReLU": (ops.Relu(0.3),),
+    "ELU": (ops.Elu(),),
 }
 _GATES: dict[str, tuple[Op, ...]] = {
     "swish": (ops.Sigmoid(),),
@@ -26,15 +30,17 @@ _GATES: dict[str, tuple[Op, ...]] = {
     "softsign": (ops.Abs(), ops.Affine(shift=1), ops.Power(-1)),
 }
 """x times these of x."""
-_ALONG_LAST: dict[str, Callable[[int], Op]] = {"softmax": ops.Softmax, "log_softmax": ops.LogSoftmax}
+_ALONG_LAST: dict[str, Callable[[int], Op]] = {
+    "softmax": ops.Softmax,
+    "Softmax": ops.Softmax,
+    "log_softmax": ops.LogSoftmax,
+}
 _ONLY_IN_KERAS = """celu gelu glu hard_shrink hard_silu hard_swish hard_tanh log_sigmoid soft_shrink sparse_plus
     sparse_sigmoid sparsemax squareplus tanh_shrink"""
 
 
 def activate(layer: Layer, x: Value, name: str | None) -> Value:
     name = name or "linear"
-    if name in _LAYERS:
-        return _LAYERS[name](layer, x)
     if name in _CHAINS:
         return chain(layer, x, *_CHAINS[name])
     if name in _GATES:
@@ -120,12 +126,3 @@ def prelu(layer: Layer, x: Value, *, shared_axes: Axes | None = None) -> Value:
     negative = layer.add(ops.Subtract(), x, positive)
     sloped = layer.add(ops.Multiply(), negative, layer.add(ops.Reshape(0, 0, (1,)), slopes))
     return layer.add(ops.Add(), positive, sloped)
-
-
-_LAYERS: dict[str, Callable[[Layer, Value], Value]] = {
-    "ReLU": relu,
-    "LeakyReLU": leaky_relu,
-    "ELU": elu,
-    "Softmax": softmax,
-}
-"""Keras 2 takes these for activations too."""
