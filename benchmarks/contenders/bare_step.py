@@ -1,7 +1,7 @@
 """netbrew's compiled step on one synthetic batch: no data, no transforms, no log. Arguments: the recipe's KEY=VALUE."""
 
-import itertools
 import sys
+import time
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from netbrew.schemas.recipe import Recipe
 from netbrew.training import dials
 from netbrew.training.hardware import hardware_for
 from netbrew.training.optimiser import Optimiser
-from netbrew.training.step import Step
+from netbrew.training.step import MOST_AT_ONCE, Step
 
 
 def main(*settings: str) -> None:
@@ -30,9 +30,12 @@ def main(*settings: str) -> None:
     }
     variables = Variables([graph], net.weights)
     step = Step(recipe, graph, variables, Optimiser(recipe, graph, variables, ()), lambda: batch, ["data"], hardware)
-    for iteration in itertools.count():
-        step(iteration, {dials.RATE: RATE})
-        report(iteration)
+    iteration, count = 0, 1
+    while True:
+        began = time.monotonic()
+        step.several(iteration, [{dials.RATE: RATE}] * count)
+        report(iteration := iteration + count)
+        count = min(MOST_AT_ONCE, max(1, int(count * 0.15 / (time.monotonic() - began))))  # as the trainer groups them
 
 
 if __name__ == "__main__":

@@ -136,11 +136,16 @@ class Step:
     def _update_repeatedly(
         self, first: tf.Tensor, count: tf.Tensor, settings: tf.Tensor, earlier: list[tf.Tensor] | None
     ) -> tf.Tensor:
-        def update(done: tf.Tensor, rows: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-            iteration, now = first + done, tf.gather(settings, done)
+        def step(iteration: tf.Tensor, now: tf.Tensor) -> tf.Tensor:
             sums, values = self._pass((iteration + 1) * self._recipe.iter_size - 1, now, earlier)
             self._optimiser.apply(sums, self._by_name(now), iteration)
-            return done + 1, rows.write(tf.cast(done, tf.int32), tf.cast(values, tf.float64))
+            return tf.cast(values, tf.float64)
+
+        # In a graph with a cycle, oneDNN's kernels are chosen in an order that differs from one run to the next.
+        apart = tf.function(step, autograph=False, experimental_attributes={"_noinline": True})
+
+        def update(done: tf.Tensor, rows: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+            return done + 1, rows.write(tf.cast(done, tf.int32), apart(first + done, tf.gather(settings, done)))
 
         start = tf.zeros_like(count), tf.TensorArray(tf.float64, tf.cast(count, tf.int32))
         return tf.while_loop(lambda done, _: done < count, update, start, parallel_iterations=1)[1].stack()
