@@ -87,7 +87,7 @@ class Evaluation(Record):
     training_searched: int = 0
 
 
-Occasion = Literal["test", "promotion"]
+Occasion = Literal["test", "promotion", "earlier"]
 
 
 class Change(Schema):
@@ -106,7 +106,9 @@ class Comparison(Schema):
     """Two models on the same images, from none of which either has learnt."""
 
     on: Occasion
-    """The candidate's test images, or those that the serving model was promoted on, with their labels of then."""
+    """The candidate's test images, or those that the serving or an earlier model was promoted on, labelled as then."""
+    against: str
+    """The other model, whose figure is `serving`."""
     dataset: str
     images: int
     left_out: int

@@ -22,7 +22,7 @@ def exam(tmp_path):
     def of(both_right=0, gained=0, lost=0, both_wrong=0, on="test", recalls=None):
         counts = [both_right, gained, lost, both_wrong]
         ours, theirs = (Marks(np.repeat(right, counts)) for right in ([1.0, 1, 0, 0], [1.0, 0, 1, 0]))
-        return Exam(on, "class", dataset, np.zeros(sum(counts), int), ours, theirs, recalls or {})
+        return Exam(on, "class", dataset, np.zeros(sum(counts), int), ours, theirs, "p@1", recalls or {})
 
     return of
 
@@ -42,7 +42,7 @@ def exam(tmp_path):
     ],
 )
 def test_the_rule(exam, counts, keys, fault):
-    verdict = judge(UpkeepKeys(**keys), [exam(*counts), exam(50, on="promotion")], "p@1")
+    verdict = judge(UpkeepKeys(**keys), [exam(*counts), exam(50, on="promotion")])
     assert [each.fault for each in verdict.comparisons] == [fault, None]
     assert verdict.promoted == (fault is None)
 
@@ -51,7 +51,7 @@ def test_floors_hold_in_both_exams_and_a_manual_gate_promotes_nothing(exam):
     exams = [exam(20, recalls={"a": (9, 10), "b": (0, 0)}), exam(10, on="promotion", recalls={"a": (7, 10)})]
 
     def reason(**keys):
-        return judge(UpkeepKeys(**keys), exams, "p@1").reason
+        return judge(UpkeepKeys(**keys), exams).reason
 
     assert reason(min_recall="0.7").startswith("serving")
     assert reason(min_recall="a:0.95") == "held back: its recall of a is 9 in 10, below the floor of 95%"

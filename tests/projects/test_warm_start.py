@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from netbrew.dsl import CLASSES as EACH_CLASS
-from netbrew.dsl import Conv, Dense, Net, Relu
+from netbrew.dsl import Conv, Dense, Net, ReLU
 from netbrew.errors import InputError
 from netbrew.storage.workspace import Workspace
 from tests.support.commands import small_net, write_specs
@@ -49,8 +49,8 @@ NETS = {
     "spare.prototxt": small_net(outputs=4),
     "net.ndl": NDL,
     "keras.json": json.dumps(KERAS),
-    "fixed.json": Net(Conv(4, 3) >> Relu() >> Dense(3), input=(1, 16, 16)).to_json(),
-    "fitting.json": Net(Conv(4, 3) >> Relu() >> Dense(EACH_CLASS)).to_json(),
+    "fixed.json": Net(Conv(4, 3) >> ReLU() >> Dense(3), input=(1, 16, 16)).to_json(),
+    "fitting.json": Net(Conv(4, 3) >> ReLU() >> Dense(EACH_CLASS)).to_json(),
     "": "",
 }
 PIXELS = np.stack([noise(seed, 16, 16, 1)[..., None] for seed in range(20)])

@@ -2,7 +2,7 @@
 
 from netbrew.datasets import Dataset
 from netbrew.graph.initializers import initial_weights
-from netbrew.graph.passes import classifier
+from netbrew.graph.passes import answer
 from netbrew.graph.serial import load_graph
 from netbrew.models.loading import load_card
 from netbrew.models.storing import store_model
@@ -39,22 +39,25 @@ def planned(data, project="p", test="", **options):
     return run, prepared(run)
 
 
-def untrained(run, plan):
-    """The key of the card of the model that the run starts with."""
+def untrained(run, plan, change=None):
+    """The key of the card of the model that the run starts with. `change` gives a new array for each of its own."""
     workspace = Workspace()
     graph = load_graph(workspace.store.get(plan.test.graph))
     start = Checkpoint.load(workspace.store.get(plan.start)).weights if plan.start else {}
     weights = initial_weights(graph, plan.recipe.random_seed) | start
-    labels = Dataset.open(workspace.store, plan.dataset).labels
+    weights = {name: change(array) for name, array in weights.items()} if change else weights
+    dataset = Dataset.open(workspace.store, plan.dataset)
     facts = {"sources": plan.sources, "started_from": plan.started_from, "preset": plan.preset}
     lineage = Lineage(run=run, dataset=plan.dataset, iterations=0, versions={}, **facts)
     steps = plan.test.feed.preprocessing
-    return store_model(workspace, classifier(graph, len(labels)), weights, labels, steps, None, lineage)
+    graph = answer(graph, dataset.target, len(dataset.labels), steps.layout)
+    kind = {"target": dataset.target, "mask_values": dataset.mask_values}
+    return store_model(workspace, graph, weights, dataset.labels, steps, None, lineage, **kind)
 
 
-def finished(run, plan):
+def finished(run, plan, change=None):
     """Put that model through the gate. Returns the outcome and the model."""
-    workspace, card = Workspace(), untrained(run, plan)
+    workspace, card = Workspace(), untrained(run, plan, change)
     lease = workspace.runs.begin_attempt(run)
     evaluation = finishing.evaluate(workspace, lease, card)
     outcome = finishing.promote(workspace, lease, card, evaluation, {finishing.EVALUATION_FILE: evaluation})

@@ -149,8 +149,8 @@ class _Draft:
             self.labels, self.mask_values = legend.labels, legend.values
             return np.zeros(1, int)
         classes = source.manifest.classes
-        by_number = source.manifest.numbered and not all(label.isdecimal() for label in self.labels)
-        places = indices_among(self.labels, classes, by_number=by_number)
+        by_name = all(label.isdecimal() for label in self.labels) or set(classes) <= set(self.labels)
+        places = indices_among(self.labels, classes, by_number=source.manifest.numbered and not by_name)
         for index, name in enumerate(classes):
             if places[index] < 0:
                 places[index] = len(self.labels)

@@ -35,23 +35,22 @@ class Exam:
     indices: np.ndarray
     candidate: Marks
     serving: Marks | None
+    against: str | None
+    """The name of the model that serves, or that did."""
     recalls: Mapping[str, tuple[int, int]]
     """By label: how many of its images, or pixels, the candidate has right, and how many there are."""
 
 
-def judge(rule: UpkeepKeys, exams: Sequence[Exam], serving: str | None) -> Verdict:
-    """The first exam is on the candidate's own dataset."""
+def judge(rule: UpkeepKeys, exams: Sequence[Exam]) -> Verdict:
     comparisons = [_compare(rule, exam, exam.serving) for exam in exams if exam.serving]
-    faults = [f"{_counts(each, serving)}, which is {each.fault}" for each in comparisons if each.fault]
-    faults += list(_floors_missed(rule, exams[0], serving)) or [
-        fault for exam in exams[1:] for fault in _floors_missed(rule, exam, serving)
-    ]
+    faults = [f"{_counts(each)}, which is {each.fault}" for each in comparisons if each.fault]
+    faults += next(filter(None, (list(_floors_missed(rule, exam)) for exam in exams)), [])
     if faults:
         reason = f"held back: {'; '.join(faults)}"
     elif rule.gate == "manual":
         reason = "held back: the project's gate is manual; `netbrew models promote` serves it"
     else:
-        reason = f"serving: {_counts(comparisons[0], serving) if comparisons else 'no other version was'}"
+        reason = f"serving: {_counts(comparisons[0]) if comparisons else 'no other version was'}"
     return Verdict(promoted=not faults and rule.gate != "manual", reason=reason, comparisons=tuple(comparisons))
 
 
@@ -61,6 +60,7 @@ def _compare(rule: UpkeepKeys, exam: Exam, serving: Marks) -> Comparison:
     lost, gained = by_difference[differences[by_difference] < 0], by_difference[differences[by_difference] > 0][::-1]
     return Comparison(
         on=exam.on,
+        against=str(exam.against),
         dataset=exam.dataset.id,
         images=len(differences),
         left_out=len(exam.dataset.test) - len(differences),
@@ -101,15 +101,15 @@ def _change(exam: Exam, serving: Marks, at: int) -> Change:
     )
 
 
-def _counts(comparison: Comparison, serving: str | None) -> str:
+def _counts(comparison: Comparison) -> str:
     counts = f"it gains {comparison.gained:,} and loses {comparison.lost:,}"
     if comparison.on == "test":
-        return f"against {serving} {counts} of {comparison.images:,} test images"
-    return f"of the {comparison.images:,} images that {serving} was promoted on, {counts}"
+        return f"against {comparison.against} {counts} of {comparison.images:,} test images"
+    return f"of the {comparison.images:,} images that {comparison.against} was promoted on, {counts}"
 
 
-def _floors_missed(rule: UpkeepKeys, exam: Exam, serving: str | None) -> Iterator[str]:
-    where = "" if exam.on == "test" else f" on the images that {serving} was promoted on"
+def _floors_missed(rule: UpkeepKeys, exam: Exam) -> Iterator[str]:
+    where = "" if exam.on == "test" else f" on the images that {exam.against} was promoted on"
     for label, (right, total) in exam.recalls.items():
         floor = rule.min_recall.get(label, rule.min_recall.get(EVERY_CLASS, 0))
         if total and right / total < floor:

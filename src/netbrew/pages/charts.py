@@ -66,8 +66,3 @@ def _ticks(low: float, high: float, least_step: float = 0) -> list[float]:
 
 def _share(value: float, ticks: list[float]) -> float:
     return (value - ticks[0]) / (ticks[-1] - ticks[0])
-
-
-def line_chart(name: str, measurements: Sequence[Measurement]) -> Chart | None:
-    series = series_of(name, measurements)
-    return chart_of(name, series) if series else None

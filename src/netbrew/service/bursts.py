@@ -71,7 +71,7 @@ def ingest_run(workspace: Workspace, run_id: str) -> list[Addition]:
         data = ingest_for(store, job.setup, job.data, trusted=job.trusted)
         ungrouped = job.setup.model_copy(update={"group_by": None})
         test = ingest_for(store, ungrouped, job.test, trusted=job.trusted) if job.test else None
-        return [Addition(upload_name(job.data), data, test)]
+        return [Addition(upload_name(job.data), data, test, test_name=job.test and upload_name(job.test))]
     additions, errors = [], []
     for upload in (each for each in uploads if not each.withdrawn_at):
         location = blob_url(store, upload.copy) if upload.copy else job.data

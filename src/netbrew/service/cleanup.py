@@ -16,7 +16,7 @@ from netbrew.datasets import Dataset
 from netbrew.datasets.stored import Source, manifest_key
 from netbrew.errors import NetbrewError
 from netbrew.schemas.dataset import DatasetManifest
-from netbrew.schemas.models import ModelCard
+from netbrew.schemas.models import ModelCard, Verdict
 from netbrew.schemas.runs import Job, Plan, Setup, Status
 from netbrew.schemas.sweeps import SweepRow
 from netbrew.schemas.tables import DatasetRow, ModelRow, ProjectRow, RunRow, UploadRow
@@ -133,6 +133,7 @@ def _named_by_rows(workspace: Workspace) -> Iterator[str]:
         card = workspace.load(ModelCard, model.card_key)
         yield from _strings([model.card_key, model.files, card.model_dump()])
         datasets += filter(None, [card.lineage.dataset])
+        datasets += (each.dataset for each in Verdict.model_validate(model.verdict).comparisons)
     yield from (manifest_key(DatasetManifest, dataset) for dataset in datasets)
 
 

@@ -65,7 +65,7 @@ def withdraw_upload(workspace: Workspace, project: str, which: str) -> dict[str,
 
 
 def _uploads(workspace: Workspace, project: str) -> list[_Upload]:
-    workspace.projects.get(project)
+    owner = workspace.projects.get(project).owner
     with workspace.database.transaction() as session:
         dataset = lock_project(session, project).dataset_id
         added = session.scalars(select(AdditionRow).filter_by(project=project)).all()
@@ -80,10 +80,13 @@ def _uploads(workspace: Workspace, project: str) -> list[_Upload]:
             error = upload.error or (None if run.status in ACTIVE else f"its run is {run.status}")
             state = "withdrawn" if upload.withdrawn_at else "refused" if error else "waiting"
             uploads.append(_Upload(id, upload.name, state, run.id, upload.created_at, etag=upload.etag, error=error))
-    # The first release kept no rows of what it added.
+    # The first release kept no rows of what it added, and a source's own name may be one that another user gave it.
     known = {row.source for row in added}
     unrecorded = (Source(workspace.store, id) for id in sources if id not in known)
-    earliest = [_Upload(each.id[:_ID_LENGTH], each.manifest.name, "in use", source=each.id) for each in unrecorded]
+    earliest = [
+        _Upload(each.id[:_ID_LENGTH], "an early upload" if owner else each.manifest.name, "in use", source=each.id)
+        for each in unrecorded
+    ]
     return earliest + sorted(uploads, key=lambda each: each.created_at or now())
 
 

@@ -24,6 +24,7 @@ class Addition:
     test: str | None = None
     etag: str | None = None
     """If it came through an inbox."""
+    test_name: str | None = None
 
 
 @dataclass(frozen=True)

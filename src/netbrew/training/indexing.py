@@ -53,7 +53,9 @@ def index_all(
             added.append(each)
         except InputError as error:
             # A source bears the name under which anyone first sent it.
-            errors.append(type(error)(error.cause, Origin(each.name)) if error.file and not each.test else error)
+            is_test = each.test and error.file == Source(workspace.store, each.test).manifest.name
+            name = (each.test_name or error.file) if is_test else each.name
+            errors.append(type(error)(error.cause, Origin(name)) if error.file else error)
             if leave_out:
                 leave_out(each, error)
     if errors and not added:

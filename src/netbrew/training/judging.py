@@ -1,10 +1,14 @@
-"""Putting a run's model and the serving one through the same exams."""
+"""Putting a run's model, the serving one and some of its predecessors through the same exams."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from netbrew.datasets import Dataset, withdraw_source
 from netbrew.datasets.labelling import some
 from netbrew.errors import InputError
+from netbrew.evaluation import hints
 from netbrew.evaluation.examinee import Examinee
 from netbrew.evaluation.gate import Exam, Marks, judge
 from netbrew.evaluation.unseen import seen_by, with_near_copies
@@ -12,9 +16,10 @@ from netbrew.models.loading import load_version
 from netbrew.models.model import Model
 from netbrew.schemas.models import Occasion, Verdict
 from netbrew.schemas.requests import SCRATCH
+from netbrew.schemas.tables import ModelRow
 from netbrew.schemas.upkeep import UpkeepKeys
 from netbrew.storage.workspace import Workspace
-from netbrew.training.indexing import withdrawn_from
+from netbrew.training.indexing import uploads_in, withdrawn_from
 
 
 def reach_verdict(workspace: Workspace, project: str, rule: UpkeepKeys, candidate: Examinee, own: Dataset) -> Verdict:
@@ -23,11 +28,14 @@ def reach_verdict(workspace: Workspace, project: str, rule: UpkeepKeys, candidat
     version = workspace.versions.find(project)
     serving = Examinee(load_version(workspace, version)) if version else None
     withdrawn = withdrawn_from(workspace, project, own.id)
+    trial = _Trial(workspace, project, candidate, own)
     if obstacle := _obstacle(candidate.model, serving.model if serving else None, withdrawn):
         verdict = Verdict(promoted=False, reason=f"held back: {obstacle}")
+    elif version and serving:
+        verdict = trial.against(rule, serving, _predecessors(workspace, version))
     else:
-        verdict = _examine(workspace, rule, candidate, serving, own, workspace.projects.withdrawn(project))
-    return verdict.model_copy(update={"against": version.version if version else None})
+        verdict = judge(rule, [trial.sit("test", own, None)])
+    return verdict.model_copy(update={"against": version and version.version, "notes": tuple(trial.notes)})
 
 
 def _obstacle(candidate: Model, serving: Model | None, withdrawn: list[str]) -> str | None:
@@ -41,87 +49,118 @@ def _obstacle(candidate: Model, serving: Model | None, withdrawn: list[str]) -> 
     return None
 
 
-def _examine(
-    workspace: Workspace,
-    rule: UpkeepKeys,
-    candidate: Examinee,
-    serving: Examinee | None,
-    own: Dataset,
-    withdrawn: dict[str, str],
-) -> Verdict:
-    datasets: dict[Occasion, Dataset] = {"test": own}
-    name, notes = serving.model.name if serving else None, []
-    if serving and (promoted_on := serving.model.card.lineage.dataset):
-        if (earlier := _without(workspace, promoted_on, withdrawn)) is None:
-            notes.append(f"All the images that {name} was promoted on have been withdrawn.")
-        elif earlier.id != own.id:
-            datasets["promotion"] = earlier
-    elif serving:
-        notes.append(f"{name} was imported. If it was trained on some of these images, they flatter it.")
+def _predecessors(workspace: Workspace, serving: ModelRow) -> list[ModelRow]:
+    """Those 2, 4, 8... promotions before the candidate, and the first. A promotion against the verdict begins anew."""
+    versions, line = {each.version: each for each in workspace.versions.all(serving.project)}, [serving]
+    while line[-1].verdict["promoted"] and (before := versions.get(line[-1].verdict["against"])) and before.run_id:
+        line.append(before)
+    return [each for back, each in enumerate(line[1:], 2) if back.bit_count() == 1 or each is line[-1]]
 
-    seen = np.concatenate([seen_by(workspace, each.model.card.lineage) for each in (candidate, serving) if each])
-    seen, exams = with_near_copies(seen, datasets.values()), []
-    for on, dataset in datasets.items():
+
+@dataclass
+class _Trial:
+    workspace: Workspace
+    project: str
+    candidate: Examinee
+    own: Dataset
+    notes: list[str] = field(default_factory=list)
+
+    def against(self, rule: UpkeepKeys, serving: Examinee, predecessors: list[ModelRow]) -> Verdict:
+        name, earlier = serving.model.name, self._promoted_on(serving.model)
         try:
-            exam = _sit(on, dataset, np.flatnonzero(~np.isin(dataset.test.images["look"], seen)), candidate, serving)
+            exams = [self.sit("test", self.own, serving)]
+            if earlier and earlier.id != self.own.id:
+                exams.append(self.sit("promotion", earlier, serving))
         except InputError as error:
             return Verdict(promoted=False, reason=f"held back: it cannot be compared with {name}: {error.cause}")
-        if len(exam.indices) or not serving:
-            exams.append(exam)
-        elif on == "test":
+        if not len(exams[0].indices):
             reason = f"held back: there are no test images that neither it nor {name} has learnt from"
             return Verdict(promoted=False, reason=reason)
-        else:
-            notes.append(f"None of the images that {name} was promoted on is still held out.")
-    verdict = judge(rule, exams, name)
-    if serving and name and any(each.on == "promotion" and each.fault for each in verdict.comparisons):
-        notes += [
-            *_lost_to_new_classes(exams[-1], serving.model),
-            *_suspicions(workspace, own, exams[-1].dataset, name),
-        ]
-    return verdict.model_copy(update={"notes": tuple(notes)})
+        if not serving.model.card.lineage.dataset:
+            self.notes.append(f"{name} was imported. If it was trained on some of these images, they flatter it.")
+        elif not earlier:
+            self.notes.append(f"All the images that {name} was promoted on have been withdrawn.")
+        elif not len(exams[-1].indices):
+            self.notes.append(f"None of the images that {name} was promoted on is still held out.")
+            exams.pop()
+        if earlier and rule.gate == "no_worse" and self._is_overtaken(earlier):
+            self.notes.append(f"{name} has learnt from later uploads, so this model must be better to take its place.")
+            rule = rule.model_copy(update={"gate": "better"})
 
+        verdict = judge(rule, exams)
+        if is_worse := any(each.on == "promotion" and each.fault for each in verdict.comparisons):
+            self.notes += hints.lost_to_new_classes(exams[-1], serving.model)
+        names = self.workspace.projects.upload_names(self.project)
+        self.notes += hints.about_uploads(exams[0], serving.model, earlier, names, has_lost_old_images=is_worse)
+        if verdict.promoted and (drift := self._drift(rule, serving, predecessors)):
+            return drift.model_copy(update={"comparisons": verdict.comparisons + drift.comparisons})
+        return verdict
 
-def _sit(on: Occasion, dataset: Dataset, indices: np.ndarray, candidate: Examinee, serving: Examinee | None) -> Exam:
-    ours, theirs = candidate.marks(dataset, indices), serving.marks(dataset, indices) if serving else None
-    if theirs and not (has_data := np.isfinite(ours.scores + theirs.scores)).all():
-        indices, ours, theirs = indices[has_data], Marks(ours.scores[has_data]), Marks(theirs.scores[has_data])
-    return Exam(on, candidate.model.card.target, dataset, indices, ours, theirs, candidate.recalls(dataset, indices))
+    def sit(self, on: Occasion, dataset: Dataset, rival: Examinee | None) -> Exam:
+        candidate = self.candidate
+        indices = self._held_out(dataset, [each.model for each in (candidate, rival) if each])
+        ours, theirs = candidate.marks(dataset, indices), rival.marks(dataset, indices) if rival else None
+        target, name = candidate.model.card.target, rival.model.name if rival else None
+        exam = Exam(on, target, dataset, indices, ours, theirs, name, candidate.recalls(dataset, indices))
+        return _among(exam, np.isfinite(ours.scores + theirs.scores)) if theirs else exam
 
+    def _held_out(self, dataset: Dataset, models: list[Model]) -> np.ndarray:
+        seen = np.concatenate([seen_by(self.workspace, model.card.lineage) for model in models])
+        looks = dataset.test.images["look"]
+        is_unseen, is_unlike = ~np.isin(looks, seen), ~np.isin(looks, with_near_copies(seen, [self.own, dataset]))
+        if 2 * is_unlike.sum() >= is_unseen.sum():
+            return np.flatnonzero(is_unlike)
+        # An exam on next to nothing would pass any model.
+        note = "Most test images are near copies of training images. They are compared on, and flatter both models."
+        if len(models) > 1 and note not in self.notes:
+            self.notes.append(note)
+        return np.flatnonzero(is_unseen)
 
-def _without(workspace: Workspace, dataset_id: str, withdrawn: dict[str, str]) -> Dataset | None:
-    """A withdrawn upload's images and labels are nothing to hold a model to."""
-    dataset = Dataset.open(workspace.store, dataset_id)
-    sources = {upload.data for upload in dataset.manifest.uploads}
-    if sources <= withdrawn.keys():
+    def _promoted_on(self, model: Model) -> Dataset | None:
+        """A withdrawn upload's images and labels are nothing to hold a model to."""
+        store, id = self.workspace.store, model.card.lineage.dataset
+        sources, withdrawn = set(uploads_in(store, id)), self.workspace.projects.withdrawn(self.project).keys()
+        if not id or sources <= withdrawn:
+            return None
+        for source in sorted(sources & withdrawn):
+            id = withdraw_source(store, id, source)
+        return Dataset.open(store, id)
+
+    def _is_overtaken(self, theirs: Dataset) -> bool:
+        """Whether a run that began later, with more uploads, has ended first."""
+        return set(self.own.manifest.sources) < set(theirs.manifest.sources)
+
+    def _drift(self, rule: UpkeepKeys, serving: Examinee, predecessors: list[ModelRow]) -> Verdict | None:
+        """Losses that are each within chance add up, and wrong labels may have slipped in beside a sound model."""
+        for version in predecessors:
+            rival = Examinee(load_version(self.workspace, version))
+            if not (dataset := self._promoted_on(rival.model)):
+                continue
+            with suppress(InputError):  # its images may be of a kind that the candidate no longer takes
+                exam = _without_new_classes(self.sit("earlier", dataset, rival), rival.model)
+                if not len(exam.indices):
+                    continue
+                level = rule.gate_significance / len(predecessors)
+                verdict = judge(rule.model_copy(update={"gate_significance": level}), [replace(exam, recalls={})])
+                if verdict.promoted or exam.candidate.scores.sum() >= serving.marks(dataset, exam.indices).scores.sum():
+                    continue  # where the serving model is no better, keeping it mends nothing
+                self.notes.append(
+                    f"It holds against {serving.model.name}, but small losses have added up since {version.name}. "
+                    "Check the labels of the uploads since then. `netbrew models promote` accepts the loss."
+                )
+                return verdict
         return None
-    for source in sorted(sources & withdrawn.keys()):
-        dataset = Dataset.open(workspace.store, withdraw_source(workspace.store, dataset.id, source))
-    return dataset
 
 
-def _lost_to_new_classes(exam: Exam, serving: Model) -> list[str]:
-    """The old images cannot show what a new class gains, only what it costs."""
-    if not exam.serving or not exam.candidate.answers:
-        return []
-    known, lost = set(serving.labels), np.flatnonzero(exam.candidate.scores < exam.serving.scores).tolist()
-    if not (taken := [answer for at in lost if (answer := exam.candidate.answers[at]) not in known]):
-        return []
-    note = (
-        f"{len(taken):,} of those {len(lost):,} losses are now answered {some(sorted(set(taken)))}, which "
-        f"{serving.name} does not know. A new class that resembles old ones has that price; if it is worth paying, "
-        "`netbrew models promote` serves the model."
+def _without_new_classes(exam: Exam, rival: Model) -> Exam:
+    """What a new class takes from the old ones was judged when it came."""
+    return _among(exam, np.isin(exam.candidate.answers, rival.labels)) if exam.candidate.answers else exam
+
+
+def _among(exam: Exam, kept: np.ndarray) -> Exam:
+    def of(marks: Marks) -> Marks:
+        return Marks(marks.scores[kept], marks.answers and [marks.answers[at] for at in np.flatnonzero(kept)])
+
+    return replace(
+        exam, indices=exam.indices[kept], candidate=of(exam.candidate), serving=exam.serving and of(exam.serving)
     )
-    return [note]
-
-
-def _suspicions(workspace: Workspace, own: Dataset, earlier: Dataset, serving: str) -> list[str]:
-    project, old = serving.partition("@")[0], {upload.data for upload in earlier.manifest.uploads}
-    names = workspace.projects.upload_names(project)
-    if not (newer := [names.get(each.data, each.data) for each in own.manifest.uploads if each.data not in old]):
-        return []
-    note = (
-        f"New since {serving}: {some(newer)}. Check the labels: a mislabelled upload spoils its own test images too, "
-        f"and every later model. `netbrew uploads withdraw {project} UPLOAD` takes it out."
-    )
-    return [note]

@@ -17,6 +17,7 @@ def describe_run(workspace: Workspace, run_id: str) -> dict[str, Any]:
     plan = workspace.load(Plan, run.plan_key) if run.plan_key else None
     return _summary(workspace, run) | {
         "recipe": plan.recipe.model_dump(mode="json", exclude_none=True) if plan else None,
+        "preset": plan.preset if plan else None,
         "notes": list(plan.notes) if plan else [],
         "warnings": [*plan.warnings, *about_the_time_limit(workspace, run_id)] if plan else [],
     }

@@ -69,8 +69,5 @@ def _from(name: str, card: ModelCard, setup: Setup) -> Setup:
     }
     if not (setup.solver or setup.net or setup.preset):
         # An imported model's first source is its net, and so is that of each model trained from it.
-        fields |= {
-            "preset": card.lineage.preset,
-            "net": None if card.lineage.preset else next(iter(card.lineage.sources), None),
-        }
+        fields["net"] = None if card.lineage.preset else next(iter(card.lineage.sources), None)
     return setup.model_copy(update=fields)

@@ -1,0 +1,57 @@
+"""What a verdict's notes say of the likely cause."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from netbrew.datasets import Dataset
+from netbrew.datasets.labelling import some
+from netbrew.datasets.labels import indices_among
+from netbrew.evaluation.gate import Exam
+from netbrew.evaluation.paired import wilson
+from netbrew.models.model import Model
+
+_MOST_UPLOADS_NAMED = 5
+
+
+def lost_to_new_classes(exam: Exam, serving: Model) -> Iterator[str]:
+    """The old images cannot show what a new class gains, only what it costs."""
+    if not exam.serving or not exam.candidate.answers:
+        return
+    known, lost = set(serving.labels), np.flatnonzero(exam.candidate.scores < exam.serving.scores).tolist()
+    if taken := [answer for at in lost if (answer := exam.candidate.answers[at]) not in known]:
+        yield (
+            f"{len(taken):,} of those {len(lost):,} losses are now answered {some(sorted(set(taken)))}, which "
+            f"{serving.name} does not know. A new class that resembles old ones has that price; if it is worth paying, "
+            "`netbrew models promote` serves the model."
+        )
+
+
+def about_uploads(
+    exam: Exam, serving: Model, earlier: Dataset | None, names: Mapping[str, str], *, has_lost_old_images: bool
+) -> Iterator[str]:
+    """Which of the uploads that are new since the dataset `earlier` may be mislabelled. `names` is by source."""
+    old = {upload.data for upload in earlier.manifest.uploads} if earlier else set()
+    newer = [upload for upload in exam.dataset.manifest.uploads if upload.data not in old]
+    project, sources = serving.name.partition("@")[0], exam.dataset.manifest.sources
+    doubted = []
+    if exam.serving and exam.serving.answers:
+        samples = exam.dataset.test.samples[exam.indices]
+        is_known = np.array(indices_among(serving.labels, exam.dataset.labels, by_number=False))[samples["label"]] >= 0
+        for upload in newer:
+            own = [number for number, source in enumerate(sources) if source in (upload.data, upload.test)]
+            agrees = exam.serving.scores[is_known & np.isin(samples["source"], own)]
+            bounds = wilson(int(agrees.sum()), len(agrees))
+            if bounds and bounds[1] < (serving.card.metrics.get("accuracy") or 1) / 2:
+                name = names.get(upload.data, upload.data)
+                doubted.append(f"{int(agrees.sum()):,} of {len(agrees):,} test images of {name!r}")
+    if doubted:
+        found = f"{serving.name} agrees with the labels of only {', '.join(doubted[:_MOST_UPLOADS_NAMED])}"
+    elif newer and has_lost_old_images:
+        found = f"New since {serving.name}: {some(names.get(each.data, each.data) for each in reversed(newer))}"
+    else:
+        return
+    yield (
+        f"{found}. Check the labels: a mislabelled upload spoils its own test images too, and every later model. "
+        f"`netbrew uploads withdraw {project} UPLOAD` takes it out."
+    )

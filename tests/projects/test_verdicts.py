@@ -1,0 +1,104 @@
+"""A line of models whose answers are set by hand: an image is bright if its first pixel reaches a threshold."""
+
+import numpy as np
+import pytest
+
+from netbrew.dsl import CLASSES, Conv, Dense, Net
+from tests.support.commands import succeed
+from tests.support.images import noise, png, write_archive
+from tests.support.projects import finished, planned
+
+
+def greys(seed, values=range(200), names=("dark", "light"), nudge=0):
+    members = {}
+    for value in values:
+        pixels = noise([seed, value], 16, 16, 1) // 2 + nudge
+        pixels[0, 0] = value
+        members[f"{names[value >= 100]}/{seed}-{value}.png"] = png(pixels)
+    return members
+
+
+def at(threshold):
+    def weights(array):
+        array = np.zeros_like(array)
+        np.moveaxis(array, array.shape.index(2), 0)[(1, 0)[: array.ndim]] = 1 if array.ndim == 2 else 0.5 - threshold
+        return array
+
+    return weights
+
+
+@pytest.fixture
+def upload(tmp_path):
+    (net := tmp_path / "net.json").write_text(Net(Dense(2), input=(1, 16, 16), deviation=1).to_json())
+
+    def plan(name, members, test=None):
+        test = write_archive(tmp_path / f"test-{name}", test) if test else ""
+        return planned(write_archive(tmp_path / name, members), test=test, net=net)
+
+    return plan
+
+
+def test_losses_within_chance_do_not_add_up_unless_the_operator_accepts_them(upload):
+    def outcome(threshold):
+        return finished(*upload("a.tar", greys(0, (0, 199)), greys(1)), at(threshold))[0]
+
+    assert outcome(100).metrics["accuracy"] == 1
+    assert outcome(104).promoted
+
+    third = outcome(108)
+
+    own, earlier = third.verdict.comparisons
+    assert (third.promoted, own.against, own.lost, own.fault) == (False, "p@2", 4, None)
+    assert (earlier.on, earlier.against, earlier.lost, earlier.fault) == ("earlier", "p@1", 8, "worse beyond chance")
+    succeed("models", "promote", "p@3")
+    assert outcome(112).promoted
+
+
+def test_a_run_that_a_later_one_has_overtaken_must_be_better(upload):
+    older, newer = upload("a.tar", greys(0)), upload("b.tar", greys(1, range(0, 200, 10)))
+    finished(*newer, at(100))
+
+    outcome, _ = finished(*older, at(100))
+
+    assert not outcome.promoted and "later uploads" in outcome.verdict.notes[0]
+
+
+def test_the_mislabelled_upload_is_named_and_not_the_good_one_after_it(upload):
+    finished(*upload("first.tar", greys(0)), at(100))
+    upload("bad.tar", greys(1, names=("light", "dark")))
+
+    outcome, _ = finished(*upload("good.tar", greys(2)), at(200))
+
+    (note,) = outcome.verdict.notes
+    assert not outcome.promoted and "only 0 of" in note and "bad.tar" in note and "good.tar" not in note
+    succeed("uploads", "withdraw", "p", "bad.tar")
+    assert finished(*upload("good.tar", greys(2)), at(100))[0].promoted
+
+
+def test_near_copies_do_not_empty_the_exam(upload):
+    values = range(0, 200, 10)
+    finished(*upload("a.tar", greys(0, values), greys(0, values, nudge=1)), at(100))
+
+    outcome, _ = finished(*upload("b.tar", greys(1, (0, 199)), greys(2, (0, 1))), at(200))
+
+    assert not outcome.promoted and outcome.verdict.comparisons[1].lost == 10
+    assert "near copies" in outcome.verdict.notes[0]
+
+
+def test_masks_are_compared_image_by_image(tmp_path):
+    def scenes(name, seeds):
+        images = {seed: noise(seed, 16, 16, 1) for seed in seeds}
+        members = {f"images/{seed}.png": png(image) for seed, image in images.items()}
+        members |= {f"masks/{seed}.png": png(np.uint8(image >= 100)) for seed, image in images.items()}
+        return write_archive(tmp_path / name, members)
+
+    def per_pixel(threshold):
+        return lambda array: np.float32([0, 0.5 - threshold if array.ndim == 1 else 1]).reshape(array.shape)
+
+    (net := tmp_path / "net.json").write_text(Net(Conv(CLASSES, 1), input=(1, 16, 16), deviation=1).to_json())
+    finished(*planned(scenes("a.tar", range(30)), net=net), per_pixel(105))
+    worse, _ = finished(*planned(more := scenes("b.tar", range(30, 45))), per_pixel(110))
+    better, _ = finished(*planned(more), per_pixel(100))
+
+    assert [(each.gained, each.fault) for each in worse.verdict.comparisons] == [(0, "worse beyond chance")] * 2
+    assert better.promoted and [each.candidate for each in better.verdict.comparisons] == [1, 1]
