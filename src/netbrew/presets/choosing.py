@@ -68,8 +68,9 @@ def _suiting(data: DataFacts, time_limit: float, given: str | None, start: Layer
     if not backbone and data.channels not in (1, 3):
         return "small", f"the images have {data.channels} bands, and pretrained nets take 3"
     if not backbone and max(data.size) <= LARGEST_SMALL_SIDE:
-        why = "the model that it starts from takes small images" if start else "the images are small"
-        return "small", f"{why} ({size}), and {data.train_images:,} of them are for training"
+        if start:
+            return "small", f"the model that it starts from takes small images ({size})"
+        return "small", f"the images are small ({size}), so a net learns from scratch, on {data.train_images:,} of them"
     name = backbone or "resnet18"
     why = f"the images are large enough for a pretrained net ({size})"
     if backbone:
@@ -100,7 +101,7 @@ def _small(data: DataFacts, time_limit: float) -> Preset:
     }
     if shift := min(size) // 16:
         keys["augmentations"] = [{"random_translate": {"max_pixels": shift, "probability": 0.5}}]
-    note = f"a few convolutions learn from scratch, on images of {size[0]}x{size[1]}"
+    note = f"a few convolutions learn, on images of {size[0]}x{size[1]}"
     return _preset("small", nets.small(data.channels, *size), keys, note)
 
 
@@ -109,7 +110,7 @@ def _unet(data: DataFacts, time_limit: float) -> Preset:
     height, width = (max(step, side // step * step) for side in _shrunk(data.size, LARGEST_MASK_SIDE))
     epochs = _epochs(data, 8, 60 if time_limit else 15, steps=(300, 10**6 if time_limit else 5000))
     keys = {"type": "Adam", "base_lr": 0.005, "batch_size": 8, "epochs": epochs}
-    note = f"a small U-Net learns from scratch, on {height}x{width} pixels at a time"
+    note = f"a small U-Net learns, on {height}x{width} pixels at a time"
     return _preset("unet", nets.unet(data.channels, height, width), keys, note)
 
 
