@@ -54,6 +54,8 @@ def test_a_run_is_started_cancelled_and_resumed(api):
     states = [api.ann.post(f"/api/v1/runs/{run['id']}/{verb}").json()["status"] for verb in ("cancel", "resume")]
     assert states == ["cancelled", "pending"]
     assert "max_iter?" in api.ann.post("/api/v1/projects/pets/runs", json={"set": {"maxiter": 7}}).text
+    for pattern in ("(", "a{99999999999}"):
+        assert api.ann.post("/api/v1/projects", json={"name": "new", "group_by": pattern}).status_code == 400
     assert api.ann.post("/api/v1/projects", json={"name": "new", "net": "small"}).status_code == 201
     assert api.ann.post("/api/v1/projects/new/runs", json={}).status_code == 409
 
@@ -65,6 +67,7 @@ def test_faulty_specs_in_the_inbox_stop_a_run_that_brings_none(api):
     assert api.ann.post("/api/v1/projects/pets/runs", json={"net": "small"}).status_code == 202
 
 
+@pytest.mark.slow
 def test_images_are_added_by_other_processes_and_in_the_project_s_groups(api, site, tmp_path, monkeypatch):
     monkeypatch.setattr(ingesting, "_apart", IN_A_PROCESS)
     monkeypatch.delattr(indexing, "ingest_source")
@@ -73,10 +76,8 @@ def test_images_are_added_by_other_processes_and_in_the_project_s_groups(api, si
     api.bob.post("/api/v1/projects", json={"name": "cars", "group_by": r"p\d"})
     copies = set(api.workspace.settings.home.glob("store/uploads/*/*"))
 
-    added, refused = (
-        api.bob.post("/api/v1/projects/cars/datasets", json={"data": site.url(name)}).json()
-        for name in ("groups.tgz", "net.prototxt")
-    )
+    refused = api.bob.post("/api/v1/projects/cars/datasets", json={"data": site.url("net.prototxt")}).json()
+    added = api.bob.post("/api/v1/projects/cars/datasets", json={"data": site.url("groups.tgz")}).json()
 
     dataset = Dataset.open(api.workspace.store, added["dataset"])
     train, test = ({side.path(at)[2:4] for at in range(len(side))} for side in (dataset.train, dataset.test))

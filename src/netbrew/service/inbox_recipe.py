@@ -98,11 +98,9 @@ def _document(file: str) -> yaml.Node | None:
 
 def _check(key: str, value: Any, origin: Origin) -> None:
     try:
-        re.compile(train_options(**{key: value}).group_by)
+        train_options(**{key: value})
     except InputError as error:
         raise InputError(error.cause, origin) from None
-    except re.error as error:
-        raise InputError(f"group_by is not a regular expression: {error}", origin) from None
 
 
 def _is_empty(node: yaml.Node) -> bool:

@@ -48,6 +48,10 @@ def train_options(
     nodata: int | str | None = None,
 ) -> TrainOptions:
     try:
+        re.compile(group_by or "")
+    except (re.error, OverflowError, RecursionError) as error:
+        raise InputError(f"group_by is not a regular expression: {error}") from None
+    try:
         return TrainOptions(
             solver=os.fspath(solver or ""),
             net=os.fspath(net or ""),
