@@ -3,13 +3,17 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
 from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 
+from netbrew.errors import InputError
+from netbrew.flows.training import prepare_run
 from netbrew.service.inboxes import Inboxes
+from netbrew.service.users import list_tokens
 from netbrew.storage.workspace import Workspace
 from netbrew.web.app import create_app
-from tests.support.images import noise, png
+from tests.support.images import noise, png, write_archive
 from tests.support.inboxes import drop, s3_event
 from tests.support.services import wait_for
 from tests.support.web import classifier_of
@@ -26,7 +30,7 @@ def routes_of(app):
 def request_for(method, path, api, site):
     """A request that works for Ann. A route with a new parameter or body fails here until it is given one."""
     made, collection = api.made, path.split("/")[1]
-    ids, token = made.ids, api.ann.get("/api/v1/tokens").json()["tokens"][-1]["id"]
+    ids, token = made.ids, list_tokens(api.workspace, "ann")[-1]["id"]
     files = {"solvers": "solver.prototxt", "classifiers": "classifier.prototxt"}
     file = files.get(collection, "labels.txt" if "/files/" in path else "anns-secret.tgz")
     values = {"name": "pets", "run": made.runs[0], "model": "pets@1", "dataset": made.dataset, "target": "onnx"}
@@ -64,13 +68,15 @@ def test_no_route_gives_a_stranger_anything(api, site, monkeypatch):
     monkeypatch.setenv("NETBREW_EVENTS_TOKEN", bucket := "the-bucket-s-own-token")
     app, before = create_app(Workspace()), rows_of(api)
     assert len(routes_of(app)) > 50
+    stranger = TestClient(app)
+    stranger.portal = api.nobody.portal
 
     for method, path in routes_of(app):
         request = request_for(method, path, api, site)
         for token in (None, "nb_wrong", bucket):
             if (token, path) != (bucket, "/api/v1/events"):
                 headers = {"Authorization": f"Bearer {token}"} if token else {}
-                answer = TestClient(app).request(method, headers=headers, **request)
+                answer = stranger.request(method, headers=headers, **request)
                 assert answer.status_code == (200 if path in OPEN else 403 if path == "/users" else 401), path
                 assert path == "/openapi.json" or not [each for each in secrets_of(api) if each in answer.text], path
     assert rows_of(api) == before and not site.asked
@@ -139,6 +145,22 @@ def test_equal_images_do_not_tell_what_another_user_called_them(api, site):
         assert answer.is_success and "anns-secret" not in answer.text
 
 
+def test_a_run_s_error_does_not_tell_it_either(api, site, tmp_path):
+    members = {f"class-{seed % 2}/{seed}.png": png(noise(seed)) for seed in range(4)}
+    site.files["anns-secret.zip"] = site.files["own.zip"] = write_archive(tmp_path / "a.zip", members).read_bytes()
+    api.ann.post("/api/v1/projects/pets/datasets", json={"data": site.url("anns-secret.zip")})
+    api.bob.post("/api/v1/projects", json={"name": "cars"})
+    asked = {"data": site.url("shapes.tar.gz"), "test": site.url("own.zip")}
+    run = api.bob.post("/api/v1/projects/cars/runs", json=asked).json()["id"]
+
+    with pytest.raises(InputError, match="no training images"):
+        prepare_run(run)
+
+    shown, log = (api.bob.get(f"/api/v1/runs/{run}{part}") for part in ("", "/logs"))
+    assert shown.json()["error"]["file"] == "own.zip" and "anns-secret" not in shown.text + log.text
+    assert "anns-secret" not in api.bob.post("/api/v1/projects/cars/datasets", json=asked).text
+
+
 def test_a_new_project_takes_over_nothing(api):
     drop(api.workspace, "waiting", {"a.tar": b"the operator's"})
     api.workspace.runs.create("0123456789ab", "unproved", api.workspace.runs.job(api.made.runs[0]))
@@ -150,4 +172,6 @@ def test_a_new_project_takes_over_nothing(api):
 
 
 def test_another_site_s_form_cannot_use_a_browser_s_credentials(api):
-    assert api.ann.post("/api/v1/models/pets@2/promote", headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
+    request = {"url": "/api/v1/models/pets@2/promote", "headers": {"Sec-Fetch-Site": "cross-site"}}
+    assert api.nobody.post(**request, auth=("ann", api.tokens["ann"])).status_code == 403
+    assert api.ann.post(**request).status_code == 200  # no browser adds a Bearer token by itself
