@@ -85,6 +85,21 @@ def test_near_copies_do_not_empty_the_exam(upload):
     assert "near copies" in outcome.verdict.notes[0]
 
 
+def test_reconstructions_are_compared_by_psnr(tmp_path):
+    (net := tmp_path / "net.yaml").write_text(
+        "layers:\n- Input: {shape: [16, 16, 1]}\n- Conv2D: {filters: 1, kernel_size: 1, activation: relu}\n"
+    )
+    data = write_archive(tmp_path / "a.tar", greys(0, range(0, 200, 4)))
+
+    outcomes = [
+        finished(*planned(data, net=net), lambda array, gain=gain: np.full_like(array, gain * (array.ndim > 1)))[0]
+        for gain in (0.8, 0.6, 0.9)
+    ]
+
+    assert [each.promoted for each in outcomes] == [True, False, True]
+    assert outcomes[2].verdict.comparisons[0].interval == pytest.approx((6, 6), abs=0.3)  # half the error
+
+
 def test_masks_are_compared_image_by_image(tmp_path):
     def scenes(name, seeds):
         images = {seed: noise(seed, 16, 16, 1) for seed in seeds}

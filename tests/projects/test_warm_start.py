@@ -71,10 +71,10 @@ def test_new_classes_get_rows_that_leave_the_old_answers_alone(tmp_path, week, n
     _, old = finished(*planned(week(1), net=name and tmp_path / name))
 
     run, plan = planned(week(2, ["arrow", "bar"]), seed=5)
-    _, new = finished(run, plan)
+    outcome, new = finished(run, plan)
 
     assert (plan.started_from, new.labels) == ("p@1", ["cross", "ring", "square", "arrow", "bar"])
-    assert "fresh: no layer" in plan.notes
+    assert "fresh: no layer" in plan.notes and "no test image of 'arrow', 'bar' right" in outcome.verdict.notes[-1]
     before, after = old.probabilities(PIXELS), new.probabilities(PIXELS)
     np.testing.assert_allclose(after[:, :3] / after[:, :3].sum(axis=1, keepdims=True), before, atol=1e-4)
     assert (after[:, 3:].max(axis=1) <= after[:, :3].max(axis=1) + 1e-6).all()

@@ -27,13 +27,25 @@ def lost_to_new_classes(exam: Exam, serving: Model) -> Iterator[str]:
         )
 
 
+def classes_not_learnt(exam: Exam, serving: Model) -> Iterator[str]:
+    """A model that never answers a new class is no worse than one that lacks it."""
+    known = set(serving.labels)
+    if missed := [
+        label for label, (right, total) in exam.recalls.items() if total and not right and label not in known
+    ]:
+        yield (
+            f"It gets no test image of {some(missed)} right, which {serving.name} does not know either. "
+            "Train for longer, or add images; min_recall holds such a model back."
+        )
+
+
 def about_uploads(
     exam: Exam, serving: Model, earlier: Dataset | None, names: Mapping[str, str], *, has_lost_old_images: bool
 ) -> Iterator[str]:
     """Which of the uploads that are new since the dataset `earlier` may be mislabelled. `names` is by source."""
     old = {upload.data for upload in earlier.manifest.uploads} if earlier else set()
     newer = [upload for upload in exam.dataset.manifest.uploads if upload.data not in old]
-    project, sources = serving.name.partition("@")[0], exam.dataset.manifest.sources
+    project, sources = str(serving.name).partition("@")[0], exam.dataset.manifest.sources
     doubted = []
     if exam.serving and exam.serving.answers:
         samples = exam.dataset.test.samples[exam.indices]

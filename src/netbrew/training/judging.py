@@ -92,6 +92,7 @@ class _Trial:
             self.notes += hints.lost_to_new_classes(exams[-1], serving.model)
         names = self.workspace.projects.upload_names(self.project)
         self.notes += hints.about_uploads(exams[0], serving.model, earlier, names, has_lost_old_images=is_worse)
+        self.notes += hints.classes_not_learnt(exams[0], serving.model)
         if verdict.promoted and (drift := self._drift(rule, serving, predecessors)):
             return drift.model_copy(update={"comparisons": verdict.comparisons + drift.comparisons})
         return verdict
@@ -154,12 +155,13 @@ class _Trial:
 
 def _without_new_classes(exam: Exam, rival: Model) -> Exam:
     """What a new class takes from the old ones was judged when it came."""
-    return _among(exam, np.isin(exam.candidate.answers, rival.labels)) if exam.candidate.answers else exam
+    answers = exam.candidate.answers
+    return _among(exam, np.isin(np.array(answers), rival.labels)) if answers else exam
 
 
 def _among(exam: Exam, kept: np.ndarray) -> Exam:
     def of(marks: Marks) -> Marks:
-        return Marks(marks.scores[kept], marks.answers and [marks.answers[at] for at in np.flatnonzero(kept)])
+        return Marks(marks.scores[kept], marks.answers and [marks.answers[at] for at in np.flatnonzero(kept).tolist()])
 
     return replace(
         exam, indices=exam.indices[kept], candidate=of(exam.candidate), serving=exam.serving and of(exam.serving)
