@@ -107,7 +107,7 @@ def test_a_classifier_is_trained_further_with_a_new_last_layer(data):
 
     result = succeed("train", data, "--net", "old.h5", "--set", "max_iter=2", "--out", "new")
 
-    assert any("fc starts afresh" in note for note in result["notes"])
+    assert any("one for each class" in note for note in result["notes"])
     weights = load_weights(Path("new/weights.safetensors").read_bytes())
     np.testing.assert_array_equal(weights["conv/kernel"], stored[0].transpose(2, 3, 1, 0))
     assert weights["fc/kernel"].shape == (72, len(result["labels"]))

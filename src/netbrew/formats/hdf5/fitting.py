@@ -24,7 +24,7 @@ def fit(opened: Opened, data: DataFacts, recipe: Recipe) -> Trainable:
         opened = replace(opened, model=replace(opened.model, outputs=opened.model.outputs[:1]))
         graph, _ = opened.lower(shapes)
     if data.target != "image" and (head := _unfit_head(opened.model, graph, len(data.labels))):
-        notes.append(f"{head} starts afresh, with an output for each of the {len(data.labels)} classes")
+        notes.append(f"{head} gets {len(data.labels)} outputs, one for each class, and drops the weights in the file")
         weights = {key: array for key, array in weights.items() if key not in {p.name for p in graph.layers[head]}}
         opened = replace(opened, model=_resized(opened.model, head, len(data.labels)))
 
