@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from netbrew.datasets import findings, stored
-from netbrew.datasets.labelling import some
+from netbrew.datasets.labelling import CNTK_TEXT, UCI_TEXT, some
 from netbrew.datasets.labels import indices_among
 from netbrew.datasets.legend import KINDS, Legend
 from netbrew.datasets.pairing import IMAGE_FOLDER, MASK_FOLDER
@@ -51,8 +51,13 @@ class Split:
 
     @property
     def ordered(self) -> bool:
-        """Whether the order is a database's own, and not a shuffle."""
+        """Whether the order is a database's or a text file's own, and not a shuffle."""
         return all(self.sources[number].manifest.ordered for number in np.unique(self.samples["source"]))
+
+    @property
+    def has_text_rows(self) -> bool:
+        layouts = (self.sources[number].manifest.layout for number in np.unique(self.samples["source"]))
+        return any(layout.startswith((CNTK_TEXT, UCI_TEXT)) for layout in layouts)
 
     def subset(self, indices: Array) -> "Split":
         return Split(self.sources, self.samples[indices], self.legend if self.has_masks else None)

@@ -20,6 +20,10 @@ _SIDE_NAMES = {
 }
 
 
+CNTK_TEXT, UCI_TEXT = "CNTK text", "UCI text"
+"""How the layouts of text files of samples begin."""
+
+
 class Masks(NamedTuple):
     entries: dict[int, int]
     """By the entry of its image, as is `found`."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 
 from netbrew.datasets.cntk_text import StreamReader
-from netbrew.datasets.labelling import Labelling, side_along, words_apart
+from netbrew.datasets.labelling import CNTK_TEXT, UCI_TEXT, Labelling, side_along, words_apart
 from netbrew.datasets.labels import read_labels
 from netbrew.datasets.numbering import name_numbers
 from netbrew.datasets.records import Array, Encoding
@@ -28,7 +28,7 @@ def label_by_stream(spool: Spool) -> Labelling | None:
     if not (texts := {entry: _text(spool, entry) for entry in _others(spool) if has_streams(_head(spool, entry))}):
         return None
     reader = StreamReader(list(texts.values()))
-    result = _read(spool, "CNTK text", texts, reader)
+    result = _read(spool, CNTK_TEXT, texts, reader)
     result.warnings += reader.warnings
     name_numbers(spool, result, beside=posixpath.dirname(spool.names[next(iter(texts))]))
     return result
@@ -44,7 +44,7 @@ def label_by_column(spool: Spool) -> Labelling | None:
             with suppress(DataError):  # then it is some other file
                 mappings[name] = read_labels(spool.read(entry), name)
     reader = ColumnReader(list(texts.values()), mappings, spool.gate.settings.max_classes)
-    result = _read(spool, f"UCI text, {reader.layout}:", texts, reader)
+    result = _read(spool, f"{UCI_TEXT}, {reader.layout}:", texts, reader)
     if reader.mapping:
         result.classes = mappings[reader.mapping]
         result.consulted.add(spool.names.index(reader.mapping))
@@ -73,7 +73,7 @@ def _text(spool: Spool, entry: int) -> Text:
 
 
 def _read(spool: Spool, kind: str, texts: dict[int, Text], reader: StreamReader | ColumnReader) -> Labelling:
-    result = Labelling(f"{kind} {', '.join(spool.names[entry] for entry in texts)}", left_out=_LEFT_OUT)
+    result = Labelling(f"{kind} {', '.join(spool.names[entry] for entry in texts)}", ordered=True, left_out=_LEFT_OUT)
     result.consulted.update(texts)
     length = 0
 

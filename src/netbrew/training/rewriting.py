@@ -30,7 +30,8 @@ def rewrite(specs: Specs, nets: Nets, find: Callable[[str], Source | None], data
         cause = f"a Caffe net is trained on classes, and the target here is the {target}; describe it in DELTA's YAML"
         raise SpecError(cause, Origin(nets.spec.file))
     means = {name: read_mean(file.data, file.name) for name in mean_files(nets.spec) if (file := find(name))}
-    facts = ImageFacts(dataset.typical_size, dataset.uniform_size, dataset.channels, dataset.train.ordered)
+    ordered, is_text = dataset.train.ordered, dataset.train.has_text_rows
+    facts = ImageFacts(dataset.typical_size, dataset.uniform_size, dataset.channels, ordered, ordered and is_text)
     net = rewrite_net(nets, specs.recipe(), facts, means, given.habits)
     trained_on, _ = training_sides(dataset, specs.recipe(), net.train.feed)
     recipe = specs.recipe(len(trained_on), net.train.feed.batch_size)

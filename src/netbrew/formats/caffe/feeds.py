@@ -28,6 +28,8 @@ class ImageFacts:
     uniform_size: bool
     channels: int
     from_database: bool = False
+    needs_shuffle: bool = False
+    """They stand as their user wrote them, perhaps class by class, and not as they were prepared for Caffe."""
 
 
 @dataclass(frozen=True)

@@ -130,6 +130,7 @@ class _Rewriter:
             feeds.inherit(stated, model, self.habits.mean_image, has_transform=layer.type != "Input")
             if layer.type == "Input":
                 self.notes.append(origin.describe("images are prepared as for the model that the weights come from"))
+        stated.shuffle |= self.facts.needs_shuffle
         feeds.apply_recipe(stated, self.recipe, training=training)
         if not stated.batch_size:
             stated.batch_size = feeds.DEFAULT_BATCH_SIZE
