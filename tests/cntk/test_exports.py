@@ -8,6 +8,7 @@ import pytest
 from netbrew.formats.loading import load_net
 from netbrew.graph import ops
 from netbrew.graph.passes.planar import channels_first
+from tests.support.commands import refuse
 from tests.support.real_caffe import in_keras, in_netbrew, in_onnx_runtime, rewritten_in_caffe, through_prototxt
 from tests.support.reference import REFERENCE, needs_caffe
 
@@ -61,6 +62,12 @@ def test_an_input_can_be_taken_channels_first(saved):
     assert not any(isinstance(node.op, ops.Transpose | ops.Slice) for node in planar.nodes)
     found = in_netbrew(planar, moved, {"pixels": inputs["pixels"].transpose(0, 3, 1, 2)})
     agree(found, in_netbrew(graph, weights, inputs))
+
+
+def test_double_precision_that_onnx_runtime_lacks_is_refused(saved, tmp_path):
+    spec = saved("precision = double; x = Image(3, 3, 1, tag=feature); Convolve(Parameter(1, 4), x, 2, 2, 1, 1, 1)")
+
+    assert "in float64" in refuse("convert", spec, "--to", "onnx", "--out", tmp_path / "net.onnx")["message"]
 
 
 @needs_caffe

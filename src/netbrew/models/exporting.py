@@ -27,7 +27,7 @@ def export_model(model: Model, target: Target, folder: Path) -> dict[str, Any]:
         data, check = checked_keras(reference)
         contents, checks = {KERAS_FILE: data}, [check]
     else:
-        data, check = checked_onnx(reference, _metadata(model))
+        data, check = checked_onnx(reference, _metadata(model), takes_float32=True)
         contents, checks = {ONNX_FILE: data}, [check]
     warnings = []
     if stale := _of_another_model(model, folder, contents):

@@ -4,18 +4,24 @@ from collections.abc import Mapping
 
 import onnx
 import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 from netbrew.backends.names import written_names
 from netbrew.backends.onnx import to_onnx
+from netbrew.errors import SpecError
 from netbrew.graph import Array, Value
 from netbrew.models.checking import Check, Reference
 
 _ERRORS_ONLY = 3
 
 
-def checked_onnx(reference: Reference, metadata: Mapping[str, str] | None = None) -> tuple[bytes, Check]:
+def checked_onnx(
+    reference: Reference, metadata: Mapping[str, str] | None = None, *, takes_float32: bool = False
+) -> tuple[bytes, Check]:
     graph, names = reference.graph, written_names(reference.graph)
     model = to_onnx(graph, reference.weights, metadata)
+    if takes_float32:
+        _widen_inputs(model.graph)
     data = model.SerializeToString()
     onnx.checker.check_model(data, full_check=True)
     found = _run(data, reference, {names[name]: value for name, value in graph.outputs.items()})
@@ -29,8 +35,25 @@ def checked_onnx(reference: Reference, metadata: Mapping[str, str] | None = None
     return data, reference.check(f"ONNX Runtime {onnxruntime.__version__}", found)
 
 
+def _widen_inputs(graph: onnx.GraphProto) -> None:
+    """A net that computes in float64 gets its inputs as float32, and casts them."""
+    for declared in graph.input:
+        if declared.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE:
+            declared.type.tensor_type.elem_type, wide = onnx.TensorProto.FLOAT, f"{declared.name}::float64"
+            for node in graph.node:
+                node.input[:] = [wide if name == declared.name else name for name in node.input]
+            graph.node.insert(0, onnx.helper.make_node("Cast", [declared.name], [wide], to=onnx.TensorProto.DOUBLE))
+
+
 def _run(data: bytes, reference: Reference, wanted: dict[str, Value]) -> list[tuple[Value, Array]]:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _ERRORS_ONLY
-    session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
-    return list(zip(wanted.values(), session.run(list(wanted), dict(reference.inputs)), strict=True))
+    try:
+        session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+    except NoKernel as error:
+        is_double = any(x.type.dtype == "float64" for x in reference.graph.inputs.values())
+        cause = f"ONNX Runtime cannot run this net{' in float64, as Keras can' * is_double}"
+        raise SpecError(f"{cause}: {str(error).rpartition(' : ')[2]}") from None
+    narrow = {each.name for each in session.get_inputs() if each.type == "tensor(float)"}
+    inputs = {name: x.astype("float32") if name in narrow else x for name, x in reference.inputs.items()}
+    return list(zip(wanted.values(), session.run(list(wanted), inputs), strict=True))
