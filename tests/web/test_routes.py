@@ -60,6 +60,13 @@ def test_a_run_is_started_cancelled_and_resumed(api):
     assert api.ann.post("/api/v1/projects/new/runs", json={}).status_code == 409
 
 
+def test_a_matrix_is_taken_once_a_spec_names_it(api):
+    inbox = "/api/v1/projects/pets/uploads"
+    assert api.ann.put(f"{inbox}/W.txt", content="1 2").status_code == 400
+    api.ann.put(f"{inbox}/net.ndl", content='W = Parameter(1, 2, init=fromFile, initFromFilePath="$Dir$/w.txt")')
+    assert api.ann.put(f"{inbox}/W.txt", content="1 2").status_code == 202
+
+
 def test_faulty_specs_in_the_inbox_stop_a_run_that_brings_none(api):
     api.ann.put("/api/v1/projects/pets/uploads/recipe.yaml", content="set:\n  maxiter: 7")
     error = api.ann.post("/api/v1/projects/pets/runs", json={}).json()["error"]

@@ -18,7 +18,8 @@ _RECIPE_NAMES = ("recipe.yaml", "recipe.yml")
 _TEXT_SUFFIXES = (".prototxt", ".pbtxt", ".prototxt.txt")
 _CAFFE_SUFFIXES = (*_TEXT_SUFFIXES, ".caffemodel", ".solverstate", ".binaryproto")
 _LEADING_SUFFIXES = (".cntk", ".config", ".yaml", ".yml", ".h5", ".hdf5", ".json")
-SPEC_SUFFIXES = (*_CAFFE_SUFFIXES, *_LEADING_SUFFIXES, ".ndl", ".py", ".xml", ".npz", ".safetensors")
+_CNTK_SUFFIXES = (".cntk", ".config", ".ndl")
+_SPEC_SUFFIXES = (*_CAFFE_SUFFIXES, *_LEADING_SUFFIXES, ".ndl", ".py", ".xml", ".npz", ".safetensors")
 _NET_SUFFIXES, _MAX_NET_BYTES = (".h5", ".hdf5", ".json"), 2**30
 _HAS_NET = re.compile(rb"""(?i)\b(layers|yaml_file)["']?[ \t]*+:(?!\s*+[-\[]?\s*+\d)""")
 _HAS_TRAIN_BLOCK = re.compile(rb"(?im)^(\xef\xbb\xbf)?train[ \t]*+:[ \t]*+[#{\r\n]")
@@ -33,11 +34,18 @@ def is_recipe(name: str) -> bool:
 
 
 def is_spec(name: str) -> bool:
-    return name.lower().endswith(SPEC_SUFFIXES)
+    return name.lower().endswith(_SPEC_SUFFIXES)
 
 
 def awaits_a_solver(name: str) -> bool:
     return name.lower().endswith((*_CAFFE_SUFFIXES, ".ndl", ".cntk"))
+
+
+def is_named_by_cntk(name: str, inbox: str, files: Sequence[Entry]) -> bool:
+    """NDL keeps matrices in files of any name."""
+    naming = (each for each in files if each.name.lower().endswith(_CNTK_SUFFIXES) and each.size <= MAX_BYTES)
+    mention = re.compile(rb"(?<![\w.-])%b(?![\w.-])" % re.escape(name.encode()), re.IGNORECASE)
+    return any(mention.search(read_user_file(f"{inbox}/{each.name}")) for each in naming)
 
 
 def lone_solver(inbox: str, files: Sequence[Entry]) -> str | None:

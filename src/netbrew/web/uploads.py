@@ -8,8 +8,8 @@ from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 from netbrew.errors import InputError
 from netbrew.service import uploads
 from netbrew.service.catalog import page
-from netbrew.service.inbox_specs import SPEC_SUFFIXES
-from netbrew.service.inboxes import is_archive, is_ignored
+from netbrew.service.inbox_specs import is_named_by_cntk, is_spec
+from netbrew.service.inboxes import Inboxes, is_archive, is_ignored
 from netbrew.service.refusals import NotFound
 from netbrew.service.transfer import writing
 from netbrew.web import shapes
@@ -25,8 +25,8 @@ _THE_FILE = {
 @router.put("/projects/{name}/uploads/{file}", status_code=202, response_model=shapes.Upload, openapi_extra=_THE_FILE)
 async def upload(request: Request, file: str, project: TheProject, workspace: TheWorkspace, intake: TheIntake) -> Any:
     """Put an archive or a spec in the project's inbox. The same archive under the same name has one run."""
-    _check_name(file)
     inboxes, size = intake.inboxes, 0
+    await run_in_threadpool(_check_name, file, inboxes, project.name)
     async with contextmanager_in_threadpool(writing(inboxes.fs, inboxes.path(project.name, file))) as target:
         async for piece in pieces(request, workspace.settings.max_upload_bytes):
             size += await run_in_threadpool(target.write, piece)
@@ -53,8 +53,11 @@ def withdraw_upload(file: str, project: TheProject, workspace: TheWorkspace) -> 
     return uploads.withdraw_upload(workspace, project.name, file)
 
 
-def _check_name(file: str) -> None:
+def _check_name(file: str, inboxes: Inboxes, project: str) -> None:
     if is_ignored(file) or "\\" in file or not file.isprintable() or len(file.encode()) > 200:
         raise InputError(f"{file!r} cannot name an upload; use a plain name of up to 200 bytes, such as images.tar.gz")
-    if not is_archive(file) and not file.lower().endswith(SPEC_SUFFIXES):
-        raise InputError(f"{file!r} would start nothing; end the name as an archive's (.tar.gz, .zip) or a spec's")
+    if not (
+        is_archive(file) or is_spec(file) or is_named_by_cntk(file, inboxes.url(project), inboxes.entries(project))
+    ):
+        advice = "end the name as an archive's (.tar.gz, .zip) or a spec's, or first send the CNTK spec that names it"
+        raise InputError(f"{file!r} would start nothing; {advice}")
