@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from netbrew.errors import InputError
+from netbrew.formats.contract import DUMPS
 from netbrew.models import loading
 from netbrew.models.model import Model
 from netbrew.models.storing import write_folder
@@ -88,7 +89,11 @@ def result_of(workspace: Workspace, run: str, out: Path | None) -> dict[str, Any
         for name, key in version.files.items():
             if name != EVALUATION_FILE:
                 write_atomically(out / name, workspace.store.get(key))
-        write_folder(loading.load_version(workspace, version), out)
+        model = loading.load_version(workspace, version)
+        for name, key in model.card.lineage.specs.items():
+            if name.startswith(DUMPS):
+                write_atomically(out / name, workspace.store.get(key))
+        write_folder(model, out)
         write_tensorboard(workspace, run, out / "tensorboard")
         report = str(out / REPORT_FILE)
     described = {key: value for key, value in describe_run(workspace, run).items() if key in _DESCRIBED}

@@ -115,3 +115,20 @@ def test_first_weights_follow_the_rules_and_the_seed_offset(saved):
 
     assert {init: values.std() for init, values in first.items()} == pytest.approx(inits, rel=0.02)
     assert not np.array_equal(first["uniform"], second["uniform"])
+
+
+def test_weights_are_found_in_any_letter_case(saved, tmp_path):
+    np.savez(tmp_path / "w.npz", **{"param/w": np.ones((2, 1)), "mu": np.ones(2)})
+    spec = saved("X = INPUT(2, TAG=FEATURE); W = PARAMETER(1, 2); MU = MEAN(X); Z = TIMES(W, MINUS(X, MU))")
+
+    assert netbrew.load(spec, tmp_path / "w.npz").run([[2, 4]])["Z"].tolist() == [[4]]
+
+
+@pytest.mark.parametrize(
+    ("init", "warning", "mean"), [("fixedValue", "each batch stands for", 3), ("uniform", "a Mean is 0", 0)]
+)
+def test_statistics_without_weights_are_warned_of(saved, init, warning, mean):
+    spec = saved(f"x = Input(1, tag=feature); z = Minus(x, Mean(x), tag=output); Scale(Parameter(1, init={init}), z)")
+
+    with pytest.warns(UserWarning, match=warning):
+        assert netbrew.load(spec).run([[2], [4]])["z"].tolist() == [[2 - mean], [4 - mean]]

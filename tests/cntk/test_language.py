@@ -39,6 +39,8 @@ def test_a_config_its_macros_and_its_net():
         "\ufeff" + NET.replace("\n", "\r\n"),
         NET.replace("\n", "\r"),
         NET.replace("\n", ";"),
+        NET.replace("Input(4,", "IMAGE(2, 2, 1, IMAGELAYOUT=CUDNN,"),
+        "output = 2; " + NET.replace("(2,", "(output,"),
         NET.replace(", ", " ,\n\t").replace("(", " ( "),
         f"# caf\xe9 [ (\n{NET}".encode("latin-1"),
         NET.replace(")\n", ')# "\n'),
@@ -93,6 +95,14 @@ def test_the_listing_is_handed_back_and_not_written(inspected, tmp_path):
     assert not (tmp_path / "dump.txt").exists()
 
 
+def test_a_matrix_is_not_made_of_one_row(saved, inspected):
+    saved("1 2 3 4 5 6 7 8", "row.txt")
+
+    assert inspected(f"{X}b = Parameter(8, init=fromFile, initFromFilePath=row.txt)")["parameters"] == 8
+    with pytest.raises(SpecError, match="its file holds 1 rows of 8"):
+        inspected(f"{X}W = Parameter(2, 4, init=fromFile, initFromFilePath=row.txt)")
+
+
 def doubling(first, step, count):
     return "\n".join([first, *(step.format(n=n + 1, m=n) for n in range(count))])
 
@@ -127,7 +137,10 @@ def doubling(first, step, count):
         (f"{X}y = Tanh(Parameter(0))", 2, "cannot be inferred"),
         (f"{X}y = MaxPooling(x, 2, 2, 2, 2)", 2, "must be an image"),
         (f"{X}i = Image(4, 4, 1, imageLayout=$layout$)", 2, "$layout$ is not set"),
-        (f"{X}i = Image(4, 4, 1, imageLayout=CUDNN)", 2, "in that letter case"),
+        (f"{X}i = Image(4, 4, 1, imageLayout=NCHW)", 2, "imageLayout is one of cudnn"),
+        (f"{X}y = Tanh(x+x)", 2, "as BrainScript has"),
+        ("x = Input(4, tag='feature')", 1, "is BrainScript"),
+        ("command = go\ngo = {\n BrainScriptNetworkBuilder = { // 1) a step\n} }", 3, "is BrainScript"),
         (f"{X}h = Plus(x, PastValue(3, h))", 2, "cannot combine"),
         (f"{X}h = Plus(FutureValue(4, h), PastValue(4, h))", 2, "both PastValue and FutureValue"),
         (f"{X}y = Tanh(x\nz = Tanh(y)", 2, "this ( is not closed"),

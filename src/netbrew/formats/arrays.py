@@ -41,8 +41,11 @@ def read_arrays(file: Source) -> Weights:
 def match_arrays(graph: Graph, arrays: Mapping[str, Array], file: str) -> tuple[Weights, list[str]]:
     """The graph's weights among the arrays, named `NAME` or `param/NAME`; and a warning of those that are missing."""
     weights: Weights = {}
+    named = {name.removeprefix("param/"): array for name, array in arrays.items()} | dict(arrays)
+    own = {parameter.name for parameter in graph.parameters}
+    in_other_case = {name.lower(): array for name, array in named.items() if name not in own}
     for parameter in graph.parameters:
-        array = arrays.get(parameter.name, arrays.get(f"param/{parameter.name}"))
+        array = named.get(parameter.name, in_other_case.get(parameter.name.lower()))
         if array is None:
             continue
         if array.squeeze().shape != tuple(size for size in parameter.shape if size != 1):

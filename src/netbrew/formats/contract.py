@@ -19,6 +19,9 @@ FIRST_INPUT = ""
 CONTROL = "control:"
 """Begins the name of a scalar input of a training graph, which is fed from the recipe's `controls`."""
 
+DUMPS = "dump/"
+"""Begins the name of a file that a spec asks for. It is stored with the run, and written nowhere but under `--out`."""
+
 CLASS_WEIGHTS = "classes:weights"
 """Names a constant among the tensors of a training graph whose loss is weighted already. Training fills it in."""
 
@@ -108,6 +111,8 @@ class Trainable:
     warnings: tuple[str, ...] = ()
     keys: Mapping[str, Any] = field(default_factory=dict)
     """Recipe keys that read otherwise with this data."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """By names that begin with `DUMPS`."""
 
 
 class FrontEnd(Protocol):

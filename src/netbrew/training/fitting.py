@@ -86,6 +86,7 @@ def fit(specs: Specs, net: Source, dataset: Dataset, weights: Source | None, giv
         BuiltPhase(fitted.test, test, mean),
         list(fitted.notes),
         list(fitted.warnings),
+        dict(fitted.files),
         weights=fitted.weights | _statistics(fitted, dataset, test, mean, recipe),
     )
 

@@ -152,10 +152,8 @@ class Call:
 
     def is_legacy(self, default: Literal["legacy", "cudnn"] = "legacy") -> bool:
         """Whether images are [C x W x H] rather than [W x H x C]."""
-        layout = self.option("imageLayout", default)
-        if layout.text not in ("cudnn", "CHW", "legacy", "HWC"):
-            self.fail(f"imageLayout is one of cudnn, CHW, legacy and HWC, in that letter case; found {layout}")
-        return layout.text in ("legacy", "HWC")
+        layout = self.option("imageLayout", default).choice("imageLayout", "cudnn", "CHW", "legacy", "HWC")
+        return layout in ("legacy", "HWC")
 
     def add(self, op: Op, *inputs: Value) -> Value:
         return self.builder.add(op, *inputs, origin=self.site.origin)

@@ -9,13 +9,15 @@ from typing import Any, TypeAlias
 from lark import Lark, Token, Transformer, UnexpectedToken
 
 from netbrew.errors import Origin, SpecError
-from netbrew.formats.cntk.text import MAX_TEXT, Text, parser, syntax_error, without_comments
+from netbrew.formats.cntk.text import BRAINSCRIPT, MAX_TEXT, Text, parser, syntax_error, without_comments
 from netbrew.formats.contract import Source
 
 MAX_FILES = 64
 MAX_VARIABLE_DEPTH = 64
 
 _VARIABLE = re.compile(r"\$([\w.-]++)\$")
+_BRAINSCRIPT_BUILDER = re.compile("BrainScriptNetworkBuilder", re.IGNORECASE)
+"""Its comments, after // or within /* */, may hold any bracket."""
 
 _Piece: TypeAlias = "Token | _Group"
 
@@ -190,6 +192,8 @@ class Block:
         try:
             pieces: Any = _parser().parse(file.text)
         except UnexpectedToken as error:
+            if (found := _BRAINSCRIPT_BUILDER.search(file.text)) and "ndlnetworkbuilder" not in file.text.lower():
+                raise SpecError(BRAINSCRIPT, file.at(file.text.count("\n", 0, found.start()) + 1)) from None
             raise syntax_error(error, file) from None
         self.read(file, pieces)
 

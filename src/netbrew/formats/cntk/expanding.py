@@ -8,7 +8,7 @@ from netbrew.errors import Origin, SpecError
 from netbrew.formats.cntk.functions import FUNCTIONS, UNSUPPORTED
 from netbrew.formats.cntk.net import Argument, Net, Role, Site, as_node
 from netbrew.formats.cntk.syntax import MAX_DEPTH, Call, Expression, Macro, Name, Script, Statement
-from netbrew.formats.cntk.text import Text
+from netbrew.formats.cntk.text import BRAINSCRIPT, Text
 
 MAX_CALLS = 20_000
 MAX_WORDS = 400_000
@@ -72,7 +72,7 @@ class _Expansion:
             site.options = {key: self._option(each) for key, each in options.items()}
         roles: dict[Role, dict[Site, str]] = {role: {} for role in get_args(Role)}
         for tag, bound, name in self._tags:
-            if role := _role(self._option(tag), origin):
+            if role := _role(self._tag(tag), origin):
                 roles[role].setdefault(as_node(self._argument(bound), origin), name)
         spellings = {name.lower(): name for name in (*self._aliases, *(site.name for site, _, _ in self._sites))}
         for key, role in _LISTS.items():
@@ -192,6 +192,11 @@ class _Expansion:
             return cause
         return f"{cause}. If it is in a file of macros, open the config that names that file, or add ndlMacros=FILE"
 
+    def _tag(self, bound: _Bound) -> Argument:
+        """`tag=output` stays a tag beside `output = 10`."""
+        value = self._option(bound)
+        return bound.word if isinstance(bound, _Reference) and isinstance(value, Text) and value.is_number else value
+
     def _option(self, bound: _Bound) -> Argument:
         """A word is only a variable's value if that is no node."""
         value = self._argument(bound)
@@ -251,6 +256,8 @@ def _role(tag: Argument, origin: Origin) -> Role | None:
     if not isinstance(tag, Text):
         raise SpecError("a tag is one word", tag.origin if isinstance(tag, Site) else origin)
     word = tag.text.lower()
+    if word.startswith("'"):
+        raise SpecError(f"NDL has no single quotes, so {BRAINSCRIPT}", tag.origin)
     if word in ("", "multiseq"):
         return None
     word = "evaluation" if word.startswith("eval") else "criterion" if word == "criteria" else word

@@ -1,5 +1,6 @@
 """The front end for NDL files and CNTK's configs."""
 
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,8 @@ from netbrew.formats.cntk.job import Job, find_job
 from netbrew.formats.cntk.lowering import Lowering
 from netbrew.formats.cntk.net import Net
 from netbrew.formats.cntk.sgd import controls, read_sgd
-from netbrew.formats.contract import Asked, DataFacts, Instructions, Source, Trainable
+from netbrew.formats.cntk.text import Text
+from netbrew.formats.contract import DUMPS, Asked, DataFacts, Instructions, Source, Trainable
 from netbrew.formats.reading import Reading
 
 if TYPE_CHECKING:
@@ -34,6 +36,8 @@ def read(spec: Source, asked: Asked) -> Reading:
     statistics = [site.name for site in net.sites if site.function in ("Mean", "InvStdDev")]
     if on_batch := [name for name in statistics if work.measures_batch(name)]:
         warnings.append(f"no weights are given for {', '.join(on_batch)}, so each batch stands for the training set")
+    elif statistics and not asked.arrays and (asked.to_run or work.weights):
+        warnings.append(f"no weights are given for {', '.join(statistics)}, so a Mean is 0 and an InvStdDev is 1")
     return Reading(
         "cntk",
         graph,
@@ -41,7 +45,7 @@ def read(spec: Source, asked: Asked) -> Reading:
         weights={name: array for name, array in work.weights.items() if name in names},
         seed_offset=job.seed_offset,
         description=describing.description(lowering)
-        | ({"listing": describing.listing(lowering)} if _dumps(job) else {}),
+        | ({"listing": describing.listing(lowering)} if job.builder.find("dumpFileName") else {}),
     )
 
 
@@ -68,9 +72,11 @@ def trainable(spec: Source, data: DataFacts, recipe: "Recipe", weights: Source |
     job = find_job(spec)
     net = _net(job)
     fitted = fit(job, net, data, recipe.controls)
-    if _dumps(job):
+    if dump := job.builder.find("dumpFileName"):
+        name = re.split(r"[/\\]", dump.written.text if dump.written else "")[-1].strip().strip('"')
+        name = name if re.fullmatch(r"\w[\w. -]{0,99}", name, re.ASCII) else "nodes.txt"
         listing = describing.listing(_lowered(job, net, Asked()))
-        return replace(fitted, notes=(*fitted.notes, f"dumpFileName is not written; the nodes are:\n{listing}"))
+        return replace(fitted, files={DUMPS + name: f"{listing}\n".encode()})
     return fitted
 
 
@@ -83,17 +89,16 @@ def _lowered(job: Job, net: Net, asked: Asked) -> Lowering:
     is_training = asked.phase == "train"
     first_epoch = {key: values[:1] for key, values in controls(job).items()} if is_training else {}
     # Trained weights make no sense of unscaled data, and a sequence's steps must not depend on later ones.
-    is_trained = asked.arrays or any("initfromfilepath" in site.options for site in net.sites)
+    inits = [site.options.get("init") for site in net.sites if site.is_parameter]
+    kinds = {init.text.lower() if isinstance(init, Text) else "uniform" for init in inits}
+    is_trained = asked.arrays or "fromfile" in kinds or kinds <= {"fixedvalue"}
     may_measure = bool(asked.to_run and is_trained and not net.is_recurrent)
-    work = Work(job.files, job.dtype, is_training, first_epoch, lambda name: may_measure and name not in asked.arrays)
+    given = {name.lower() for name in asked.arrays}
+    work = Work(job.files, job.dtype, is_training, first_epoch, lambda name: may_measure and name.lower() not in given)
     lowering = Lowering(net, work)
     lowering.add_inputs(asked.shapes)
     lowering.add_nodes()
     return lowering
-
-
-def _dumps(job: Job) -> bool:
-    return job.builder.find("dumpFileName") is not None
 
 
 def _refuse_weights(weights: Source | None) -> None:

@@ -73,5 +73,5 @@ def as_node(argument: Argument, origin: Origin) -> Site:
 
 
 def not_defined(name: Name) -> str:
-    hint = ": NDL has no arithmetic" if set(name.text) & set("*/+") else ""
+    hint = ": NDL has no arithmetic, as BrainScript has" if set(name.text) & set("*/+") else ""
     return f"{name} is not defined here{hint}"

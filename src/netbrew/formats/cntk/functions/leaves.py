@@ -53,7 +53,8 @@ def parameter(call: Call, open_dims: Dims | None = None) -> Tensor:
     dims = _inferred(call, dims, open_dims if matrix is None else matrix.shape)
     shape = (prod(dims),) if work.plain_vectors and max(dims) == prod(dims) else dims[::-1]
     if matrix is not None:
-        if matrix.size != prod(dims) or (matrix.shape[0] != dims[0] and 1 not in matrix.shape):
+        are_vectors = 1 in matrix.shape and max(dims) == prod(dims)
+        if matrix.size != prod(dims) or not (matrix.shape[0] == dims[0] or are_vectors):
             call.fail(f"it is [{show(dims)}], but its file holds {matrix.shape[0]} rows of {matrix.shape[1]} numbers")
         work.weights[site.name] = matrix.T.reshape(shape)
     multiplier = call.option("learningRateMultiplier", "1").number(0)
