@@ -31,7 +31,7 @@ def test_commands_import_only_what_they_need(tmp_path):
 
 
 def test_the_public_names_load():
-    assert {name: getattr(netbrew, name).__name__ for name in netbrew.__all__} == {x: x for x in netbrew.__all__}
+    assert [getattr(netbrew, name).__name__.removeprefix("netbrew.") for name in netbrew.__all__] == netbrew.__all__
 
 
 def test_the_lock_names_no_host():

@@ -109,7 +109,7 @@ def test_files_of_one_group_stay_on_one_side(tmp_path, solver):
 def test_a_time_limit_ends_training_with_a_model(data, solver):
     result = succeed("train", data, "--solver", solver, "--set", "max_iter=1e8", "--time-limit", "1s")
     assert result["model"] == "scratch@1" and result["iteration"] < 100_000_000
-    assert "the time limit ended training" in result["warnings"][-1]
+    assert "the time limit fitted the schedule" in result["warnings"][-1]
 
 
 def test_a_deploy_net_trains_without_a_solver(tmp_path, data):
