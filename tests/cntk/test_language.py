@@ -80,6 +80,12 @@ def test_a_net_takes_the_place_of_the_one_that_a_config_names(saved, net):
     assert describe(read(replace(spec, net=given), Asked()))["parameters"] == 8
 
 
+def test_a_path_through_other_folders_takes_any_letter_case(saved, inspected):
+    saved(NET, "lib/Net.ndl")
+
+    assert inspected(config(r"networkDescription = .\..\LIB\NET.NDL"), "configs/x.cntk")["parameters"] == 8
+
+
 def test_an_uploaded_config_reads_nothing_outside_its_folder(saved):
     saved(NET, "secret.ndl")
     spec = saved(config("networkDescription = ../secret.ndl"), "inbox/x.cntk")

@@ -66,7 +66,20 @@ def find_beside(spec: str, name: str, *, trusted: bool) -> str | None:
     # Windows and macOS let a name differ from its file in letter case.
     listed = map(posixpath.basename, fs.ls(absolute(folder or "."), detail=False))
     alike = [each for each in listed if each != name and each.casefold() == posixpath.basename(name).casefold()]
-    return find_beside(spec, alike[0], trusted=trusted) if len(alike) == 1 else None
+    if len(alike) == 1:
+        return find_beside(spec, alike[0], trusted=trusted)
+    return _in_any_case(folder, name) if anywhere and not posixpath.isabs(name) else None
+
+
+def _in_any_case(path: str, name: str) -> str | None:
+    for part in name.split("/"):
+        if not os.path.exists(absolute(posixpath.join(path, part) or ".")):
+            try:
+                (part,) = (each for each in os.listdir(absolute(path or ".")) if each.casefold() == part.casefold())
+            except (OSError, ValueError):  # there is none, or there are several
+                return None
+        path = posixpath.join(path, part)
+    return path if os.path.isfile(absolute(path)) else None
 
 
 def _within(folder: str, name: str) -> Iterator[str]:
