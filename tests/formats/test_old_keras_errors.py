@@ -43,6 +43,7 @@ def doubling(depth):
     [
         (sequential((3,), layer("Lambda", "twice", function=["4wEAAA==", None, None])), "twice: Lambda holds code"),
         (sequential((3,), layer("Merge", "m", mode="c\0", mode_type="lambda")), "m: this Merge runs code"),
+        (functional([entrance("x", 3)], [""], "x"), "it has no input ''"),
         (sequential((3,), layer("MyLayer", "own")), "own: .*MyLayer"),
         (sequential((3,), layer("BatchNormalization", "norm", mode=2)), "norm: .*mode 2"),
         (sequential((3,), layer("LSTM", "lstm", output_dim=2)), "lstm: LSTM takes batch x steps x features"),

@@ -23,7 +23,7 @@ def input_shapes(model: Part, given: Mapping[str, Shape]) -> dict[str, Shape]:
     """Without the batch axis. Those that are `given` take the place of the file's."""
     entrances = {part.name: part for part in model.parts if part.kind == INPUT}
     names = [link.layer for link in model.inputs]
-    if unknown := [name for name in (*given, *names) if name != FIRST_INPUT and name not in entrances]:
+    if unknown := [name for name in (*(given.keys() - {FIRST_INPUT}), *names) if name not in entrances]:
         raise SpecError(f"it has no input {unknown[0]!r}, but {list(entrances)}", model.origin)
     given = {name or names[0]: shape for name, shape in given.items()}
     return {
