@@ -6,6 +6,7 @@ from netbrew.backends.keras import Variables
 from netbrew.training.checkpoints import Checkpoint
 from netbrew.training.dials import Dials
 from netbrew.training.optimiser import Optimiser
+from netbrew.training.prefetch import untuned
 from netbrew.training.step import Step
 from netbrew.training.timetable import Timetable
 
@@ -14,7 +15,7 @@ def run_steps(recipe, graph, start, batches):
     """The losses up to `max_iter`, and the state after them."""
     variables = Variables([graph], start.weights)
     optimiser = Optimiser(recipe, graph, variables, start.history)
-    passes = iter(tf.data.Dataset.from_tensor_slices(batches).skip(start.iteration * recipe.iter_size))
+    passes = iter(untuned(tf.data.Dataset.from_tensor_slices(batches).skip(start.iteration * recipe.iter_size)))
     step = Step(recipe, graph, variables, optimiser, lambda: next(passes))
     dials = Dials(recipe, Timetable(recipe, 1, 1))
     losses = [step(iteration, dials.at(iteration))["loss"] for iteration in range(start.iteration, recipe.max_iter)]

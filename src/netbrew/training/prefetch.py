@@ -12,6 +12,13 @@ from netbrew.training.batches import Batch
 _MOST_TOGETHER, _BYTES_TOGETHER = 16, 2 * 2**20
 
 
+def untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """The tuner's thread sleeps for up to a minute, and dropping an iterator can wait for it to wake."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
+
+
 @contextmanager
 def prefetching(
     batch_of_pass: Callable[[int], Batch], first: int, *, even: bool = True, device: str | None = None
@@ -33,6 +40,7 @@ def prefetching(
     shapes = [(together, len(part) if even else None, *part.shape[1:]) for part in sample]
     signature = tuple(tf.TensorSpec(shape, part.dtype) for shape, part in zip(shapes, sample, strict=True))
     passes = tf.data.Dataset.from_generator(generate, output_signature=signature).prefetch(3).unbatch()
+    passes = untuned(passes)
     try:
         yield iter(passes.apply(tf.data.experimental.prefetch_to_device(device, 2)) if device else passes)
     except tf.errors.OutOfRangeError:
