@@ -31,7 +31,7 @@ def run(stack, long_job):
     data, _, solver = map(str, long_job)
     jobs.submit(workspace, TrainRequest(data=data, project=new_name(), options=TrainOptions(solver=solver)), run_id)
     with recovery.heartbeat(workspace, workspace.runs.get(run_id)):
-        dataset = index(run_id, *ingest(run_id))
+        dataset = index(run_id, ingest(run_id))
         enrol(run_id, prepare(run_id, dataset), dataset)
     with workspace.database.transaction() as session:
         lock_run(session, run_id).pooled = True
