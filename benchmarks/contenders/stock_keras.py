@@ -40,9 +40,9 @@ def main(name: str, images: str) -> None:
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(keras.optimizers.SGD(RATE, MOMENTUM, weight_decay=DECAY), loss)
     batches = tf.data.Dataset.from_tensor_slices((data["pixels"], data["labels"]))
-    counting = keras.callbacks.LambdaCallback(on_train_batch_end=lambda step, _: report(step))
+    counting = keras.callbacks.LambdaCallback(on_train_batch_end=lambda step, logs: report(step))
     endless = batches.batch(net.batch, drop_remainder=True).cache().repeat().prefetch(2)
-    model.fit(endless, steps_per_epoch=10**9, verbose=0, callbacks=[counting])
+    model.fit(endless, steps_per_epoch=10**9, shuffle=False, verbose=0, callbacks=[counting])
 
 
 if __name__ == "__main__":

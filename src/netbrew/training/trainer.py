@@ -80,18 +80,19 @@ class Trainer:
         recipe = self._recipe
         display = recipe.display or max(1, recipe.max_iter // 100)
         pacer = Pacer(recipe.max_iter, limits.total if recipe.fit_time else math.inf, self._position)
-        saved_at = self._seconds()
+        saved_at, step_seconds = self._seconds(), math.inf
         if self.validations.has(self._iteration):  # a new attempt forgets what was measured from here on
             self._journal.measured("validation", self._iteration, self.validations.newest)
         with self._stepping() as step:
             while self._has_more() and self._seconds() < limits.total:
                 if _due(self._iteration, recipe.test_interval) and (self._iteration or recipe.test_initialization):
                     self._run_test()
-                count = self._steps_at_once()
+                count, began = self._steps_at_once(step_seconds), time.perf_counter()
                 dials = [self._announced(ahead) for ahead in range(count)]
                 for numbers, used in zip(step.several(self._iteration, dials), dials, strict=True):
                     loss = self._take(numbers, used, is_shown=_due(self._iteration, display))
                     self._iteration += 1
+                step_seconds = (time.perf_counter() - began) / count
                 self._marks.append((self._seconds(), self._iteration))
                 self._journal.progressed(self._progress(loss, limits))
                 pacer.advance(self._seconds(), self._iteration, count)
@@ -152,14 +153,14 @@ class Trainer:
     def _seconds(self) -> float:
         return time.monotonic() - self._began
 
-    def _steps_at_once(self) -> int:
+    def _steps_at_once(self, step_seconds: float) -> int:
         """Up to the next test, validation or snapshot, and few enough to notice a time limit or a cancellation."""
-        recipe, pace = self._recipe, self._pace()
-        if not pace or self._hardware.cluster:
+        recipe = self._recipe
+        if self._hardware.cluster:
             return 1
         intervals = filter(None, (recipe.test_interval, self.validations.interval, recipe.snapshot))
         to_next = (interval - self._iteration % interval for interval in intervals)
-        bounds = (MOST_AT_ONCE, _SECONDS_AT_ONCE / pace, recipe.max_iter - self._position, *to_next)
+        bounds = (MOST_AT_ONCE, _SECONDS_AT_ONCE / step_seconds, recipe.max_iter - self._position, *to_next)
         return max(1, int(min(bounds)))
 
     def _take(self, numbers: Numbers, dials: Numbers, *, is_shown: bool) -> float:
