@@ -38,10 +38,17 @@ def test_fourier_convolution_is_the_direct_one_for_any_window(seed):
         return tf.transpose(y, (1, 2, 3, 0))
 
     convolve = fourier.Fourier(tuple(sizes), window.positions(sizes), window)
-    found = with_gradients(convolve, tf.cast(x, tf.float32), tf.cast(weights, tf.float32))
+    x *= random.random((*sizes, 1, 2)) < (1 if seed % 2 else 0.2)
 
-    for ours, exact in zip(found, with_gradients(directly, x, weights), strict=True):
+    def cleared(x, weights):
+        return convolve.with_exact_zeros(convolve(x, weights), x, tf.constant(True))
+
+    found = with_gradients(cleared, tf.cast(x, tf.float32), tf.cast(weights, tf.float32))
+
+    expected = with_gradients(directly, x, weights)
+    for ours, exact in zip(found, expected, strict=True):
         assert_close(ours, exact.numpy().astype(np.float32))
+    np.testing.assert_array_equal(found[0] == 0, expected[0] == 0)
 
 
 def wide_net(*middle):
@@ -60,9 +67,9 @@ def wide_net(*middle):
     )
 
 
-def traced(graph, arithmetic, batch=3):
+def traced(graph, arithmetic, batch=3, bias=1, margin=0):
     """The loss and its gradients, and the types that each kind of operation gives."""
-    weights = {name: array * (0.05 if array.ndim > 1 else 1) for name, array in random_weights(graph).items()}
+    weights = {name: array * (0.05 if array.ndim > 1 else bias) for name, array in random_weights(graph).items()}
     variables = Variables([graph], weights)
     learning = [variable for variable in variables.by_name.values() if variable.trainable]
 
@@ -73,7 +80,9 @@ def traced(graph, arithmetic, batch=3):
         return [loss, *tape.gradient(loss, learning)]
 
     kinds = {(op.type, op.outputs[0].dtype.name) for op in run.get_concrete_function().graph.operations if op.outputs}
-    return run(np.random.default_rng(0).normal(size=(3, 32, 12, 12)).astype(np.float32)), kinds
+    images = np.random.default_rng(0).normal(size=(3, 32, 12, 12)).astype(np.float32)
+    images[..., :margin] = 0
+    return run(images), kinds
 
 
 @pytest.mark.parametrize("batch", [3, None])
@@ -85,6 +94,29 @@ def test_a_net_of_wide_convolutions_goes_through_the_fourier_transform(batch):
     assert ("Conv2D", "float32") in plain - kinds
     for ours, direct in zip(found, expected, strict=True):
         assert_close(ours, direct.numpy())
+
+
+def test_a_black_background_gives_a_bias_of_zero_no_gradient():
+    graph = wide_net(layer("ReLU", "a", "a", name="first"))
+
+    found, expected = (traced(graph, Arithmetic(fourier=on), bias=0, margin=8)[0] for on in (True, False))
+
+    for ours, direct in zip(found, expected, strict=True):
+        assert_close(ours, direct.numpy())
+
+
+def test_a_root_never_sees_the_fourier_transforms_rounding():
+    graph = wide_net(layer("Power", "a", "a", "power_param { power: 0.5 shift: 1e-9 }", name="root"))
+
+    plans = [fourier.plan(node.op, node, graph) for node in graph.nodes if isinstance(node.op, ops.Conv)]
+
+    assert list(map(bool, plans)) == [False, True]
+
+
+def test_a_large_kernel_on_large_images_needs_no_table_of_gigabytes():
+    window = ops.Window((65, 65), (1, 1), ((32, 32),) * 2, (1, 1))
+
+    assert not fourier.is_faster(fourier.Fourier((512, 512), (512, 512), window), channels=1, filters=4, batch=16)
 
 
 @pytest.mark.parametrize(

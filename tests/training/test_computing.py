@@ -5,11 +5,14 @@ import threading
 import numpy as np
 import pytest
 
+from netbrew.backends.keras import fourier
 from netbrew.errors import Diverged
 from netbrew.storage.blobs import BlobStore
 from netbrew.training import hardware, journal, trainer
 from netbrew.training.checkpoints import Checkpoint
 from netbrew.training.prefetch import prefetching
+from tests.support.commands import small_net
+from tests.support.golden import conv
 from tests.support.runs import finish, planner
 
 RECIPE = {"max_iter": 23, "display": 3, "test_interval": 10, "snapshot": 7, "lr_policy": "exp", "gamma": 0.9}
@@ -73,6 +76,31 @@ def test_training_goes_on_while_a_large_checkpoint_is_stored(tmp_path, monkeypat
     assert named == [None]
     assert Checkpoint.load(workspace.store.get(workspace.runs.get("run").checkpoint_key)).iteration == 9
     assert len(workspace.store.fs.ls(workspace.store.path("checkpoints/run"))) == 1
+
+
+@pytest.mark.slow
+def test_after_a_failed_upload_a_wide_net_resumes_exactly_from_the_checkpoint_before(tmp_path, monkeypatch):
+    wide = conv('num_output: 32 kernel_size: 5 pad: 2 weight_filler { type: "xavier" }', "pool", "wide")
+    net = small_net(middle=wide + 'layer { name: "rectify" type: "ReLU" bottom: "wide" top: "wide" }')
+    net = net.replace('"InnerProduct" bottom: "pool"', '"InnerProduct" bottom: "wide"')
+    monkeypatch.setattr(fourier, "is_faster", lambda *_: True)
+    plan, put = planner(tmp_path, RECIPE, net), BlobStore.put
+    unbroken = finish(plan("unbroken"), "unbroken")
+
+    def failing(store, key, data):
+        if key == "checkpoints/broken/1-14":
+            raise OSError("the disk is full")
+        put(store, key, data)
+
+    monkeypatch.setattr(BlobStore, "put", failing)
+    monkeypatch.setattr(journal, "_WORTH_A_THREAD", 0)
+    workspace = plan("broken")
+    with pytest.raises(OSError, match="the disk is full"):
+        finish(workspace, "broken")
+
+    assert Checkpoint.load(workspace.store.get(workspace.runs.get("broken").checkpoint_key)).iteration == 7
+    assert finish(workspace, "broken").card.weights == unbroken.card.weights
+    assert workspace.runs.measurements("broken") == workspace.runs.measurements("unbroken")
 
 
 def test_batches_that_are_copied_to_a_device_keep_their_order():

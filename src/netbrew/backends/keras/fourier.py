@@ -13,13 +13,16 @@ import numpy as np
 import tensorflow as tf
 
 from netbrew.backends.keras.emitter import Tensor
-from netbrew.graph import Array, Node, ops
+from netbrew.graph import Array, Graph, Node, ops
 
 # These products move more memory for each multiplication than the direct ones do, and so are about this much slower.
 _HANDICAP = 3
 _MOVING_A_VALUE = 60  # in multiplications
 _LANES = 16  # the direct kernels round a count of channels up to their vectors' width
-_LARGEST_SPECTRUM = 2**24
+_LARGEST_SPECTRUM, _LARGEST_TABLE = 2**24, 2**22  # values
+# A sum of squares can come out a little below 0, which a root or a logarithm would turn into NaN. These do not mind.
+_ACTIVATIONS = (ops.Relu, ops.PRelu, ops.Elu, ops.Sigmoid, ops.Tanh)
+_TOLERANT = (*_ACTIVATIONS, ops.MaxPool, ops.AveragePool, ops.BatchNormalize, ops.Normalize, ops.Add, ops.Shift)
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,26 @@ class Fourier:
         y = tf.matmul(down.T, tf.reshape(y, (rows, self.outputs[1] * filters * batch)))
         return tf.reshape(y, (*self.outputs, filters, batch))
 
+    def with_exact_zeros(self, y: Tensor, x: Tensor, wanted: Tensor) -> Tensor:
+        """If `wanted`, y is exactly 0 where its window holds only zeros, so that no ReLU lets a gradient through."""
+        window = self.window
+        axes = zip(self.inputs, self.outputs, window.padding, window.kernel, window.dilation, strict=True)
+        down, across = (
+            np.isin(before + np.arange(size) - np.arange(count)[:, None], gap * np.arange(taps)).astype(np.float32)
+            for size, count, (before, _), taps, gap in axes
+        )
+        x = tf.stop_gradient(x)
+
+        def cleared(y: Tensor) -> Tensor:
+            seen = tf.einsum("jw,iwn->ijn", across, tf.einsum("ih,hwn->iwn", down, tf.reduce_sum(tf.abs(x), 2)))
+            return tf.where(seen[:, :, None] == 0, 0.0, y)
+
+        def forwards(y: Tensor) -> Tensor:
+            y = tf.stop_gradient(y)
+            return tf.cond(wanted, lambda: cleared(y), lambda: y)
+
+        return tf.ensure_shape(tf.grad_pass_through(forwards)(y), y.shape)
+
     def multiplications(self, channels: int, filters: int, batch: int) -> float:
         """For one image, forwards and backwards."""
         rows, columns = self.periods
@@ -88,11 +111,13 @@ class Fourier:
         return entries.reshape(-1, waves.shape[1]).astype(np.float32)
 
 
-def plan(op: ops.Conv, node: Node) -> Fourier | None:
+def plan(op: ops.Conv, node: Node, graph: Graph) -> Fourier | None:
     """None for a convolution that is not of the kind that this can do."""
     x, y = node.inputs[0].type, node.outputs[0].type
     sizes = [size for size in (*op.spatial(x), *op.spatial(y)) if isinstance(size, int)]
     if op.window.strides != (1, 1) or len(sizes) < 4 or op.groups > 1 or x.dtype != "float32":
+        return None
+    if not all(isinstance(reader.op, _TOLERANT) for reader in graph.readers.get(node.outputs[0], [])):
         return None
     return Fourier(tuple(sizes[:2]), tuple(sizes[2:]), op.window)
 
@@ -102,5 +127,6 @@ def is_faster(fourier: Fourier, channels: int, filters: int, batch: int) -> bool
     lanes_in, lanes_out = (-(-count // _LANES) * _LANES for count in (channels, filters))
     pairs = channels * lanes_out * 2 + min(lanes_in, 2 * channels) * filters
     direct = prod(fourier.window.kernel) * prod(fourier.outputs) * pairs
-    fits = 2 * prod(fourier.periods) * channels * filters <= _LARGEST_SPECTRUM
+    entries = 2 * prod(fourier.periods)
+    fits = entries * channels * filters <= _LARGEST_SPECTRUM and entries * prod(fourier.window.kernel) <= _LARGEST_TABLE
     return fits and _HANDICAP * fourier.multiplications(channels, filters, batch) < direct

@@ -54,16 +54,19 @@ class TensorFlowEmitter(Emitter):
 
     def _by_fourier(self, op: ops.Conv, node: Node) -> bool:
         """Emit the convolution, if that is the faster way."""
-        convolve = fourier.plan(op, node)
+        convolve = fourier.plan(op, node, self.graph)
         if convolve is None:
             return False
         channels, filters = (known(op.channels(value.type)) for value in (node.inputs[0], node.outputs[0]))
         if not fourier.is_faster(convolve, channels, filters, self.graph.batch_size or 1):
             return False
-        y = convolve(self.get(node.inputs[0], batch_last(op)), self._kernel(node))
-        if len(node.inputs) > 2:  # many times faster than a sum that broadcasts
+        x, bias = self.get(node.inputs[0], batch_last(op)), [self.get(value) for value in node.inputs[2:]]
+        # Any other bias hides the rounding. Most are 0 for the first step alone.
+        lacks_bias = tf.reduce_any(bias[0] == 0) if bias else tf.constant(True)
+        y = convolve.with_exact_zeros(convolve(x, self._kernel(node)), x, lacks_bias)
+        if bias:  # many times faster than a sum that broadcasts
             flat = tf.reshape(y, (y.shape[0] * y.shape[1], filters, -1))
-            y = tf.reshape(tf.nn.bias_add(flat, self.get(node.inputs[2]), "NCW"), (*y.shape[:3], -1))
+            y = tf.reshape(tf.nn.bias_add(flat, bias[0], "NCW"), (*y.shape[:3], -1))
         self.put(node.outputs[0], y, batch_last(op))
         return True
 
