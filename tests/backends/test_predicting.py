@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from netbrew.backends.keras import compile_outputs
-from netbrew.backends.onnx import runtime
+from netbrew.backends.onnx import runtime, writer
 from netbrew.cores import arithmetic_threads, usable_cores
-from netbrew.errors import SpecError
+from netbrew.errors import InputError, SpecError
 from netbrew.models.running import predictor
 from tests.support.golden import conv, graph_of, layer, random_weights
 
@@ -36,6 +36,20 @@ def test_tensorflow_runs_what_onnx_cannot_express():
     with pytest.raises(SpecError):
         runtime.compile_outputs(graph, {})
     np.testing.assert_array_equal(*both_answers(graph))
+
+
+def test_tensorflow_runs_what_the_runtime_refuses(monkeypatch):
+    monkeypatch.setattr(writer, "OPSET", 999)
+
+    np.testing.assert_array_equal(*both_answers(graph_of(layer("ReLU", "x", "y"), x=(1, 3))))
+
+
+@pytest.mark.parametrize("index", [-1, 4])
+def test_an_index_outside_its_table_is_refused_by_name(index):
+    graph = graph_of(layer("Embed", "x", "y", "embed_param { num_output: 2 input_dim: 4 }"), x=(1, 1))
+
+    with pytest.raises(InputError, match=f"y: an index is {index}"):
+        predictor(graph, random_weights(graph))([[index]])
 
 
 def test_threads_that_share_a_predictor_get_their_own_answers():

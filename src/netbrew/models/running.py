@@ -1,11 +1,12 @@
 """A model's graph as a function from pixels to its answer."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from netbrew.errors import SpecError
-from netbrew.graph import Graph, Weights
+from netbrew.graph import Graph, Weights, ops
 
 
 def predictor(graph: Graph, weights: Weights) -> Callable[[np.ndarray], np.ndarray]:
@@ -16,9 +17,12 @@ def predictor(graph: Graph, weights: Weights) -> Callable[[np.ndarray], np.ndarr
     from netbrew.backends.onnx import runtime
 
     ((image, fed),), (output,) = graph.inputs.items(), graph.outputs
-    try:
-        run = runtime.compile_outputs(graph, weights)
-    except SpecError:
+    run = None
+    # ONNX would count a negative index from the end, where TensorFlow names the layer that got it.
+    if not any(isinstance(node.op, ops.Take) for node in graph.nodes):
+        with suppress(SpecError):
+            run = runtime.compile_outputs(graph, weights)
+    if run is None:
         from netbrew.backends.keras import compile_outputs
 
         run = compile_outputs(graph, weights)

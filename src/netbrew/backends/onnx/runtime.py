@@ -5,30 +5,40 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 import onnx
 import onnxruntime
+from google.protobuf.message import EncodeError
 from onnx import helper
-from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
+from onnxruntime.capi import onnxruntime_pybind11_state as state
 
 from netbrew.backends.onnx import to_onnx
 from netbrew.cores import arithmetic_threads
 from netbrew.errors import Origin, SpecError
 from netbrew.graph import Array, Graph, Weights
 
-_ERRORS_ONLY = 3
+_FATAL_ONLY = 4  # it also raises each error that it logs
+# Constants can take a model over protobuf's 2 GB although its weights fit.
+_REFUSALS = (
+    state.NotImplemented,
+    state.Fail,
+    state.InvalidArgument,
+    state.InvalidGraph,
+    state.RuntimeException,
+    EncodeError,
+)
 
 
 def compile_outputs(graph: Graph, weights: Weights) -> Callable[[Mapping[str, Array]], dict[str, Array]]:
     """The graph's outputs as a function of its inputs, which several threads may call at once.
 
-    Raises `SpecError` for a graph that ONNX cannot express, or that the runtime has no kernel for.
+    Raises `SpecError` for a graph that ONNX cannot express, or that the runtime refuses.
     """
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = _ERRORS_ONLY
+    options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = arithmetic_threads()
     # A thread that waits by spinning would take its core from a web server or a training run.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
         session = onnxruntime.InferenceSession(_serialised(graph, weights), options, ["CPUExecutionProvider"])
-    except NoKernel as error:
+    except _REFUSALS as error:
         raise SpecError(f"ONNX Runtime cannot run this net: {error}", Origin(name=graph.name)) from error
     return lambda inputs: dict(zip(graph.outputs, session.run(None, dict(inputs)), strict=True))
 
