@@ -18,7 +18,10 @@ def check_sharing(graph: Graph, *, in_loop: bool = False) -> None:
     for node in graph.nodes:
         if isinstance(node.op, Scan):
             check_sharing(node.op.body, in_loop=True)
-        if _mixes_samples(node) and (in_loop or not isinstance(node.op, ops.Reduce | ops.BatchNormalize)):
+        sums = isinstance(node.op, ops.BatchNormalize) or (
+            isinstance(node.op, ops.Reduce) and node.op.function != "max"
+        )
+        if _mixes_samples(node) and (in_loop or not sums):
             cause = "this layer works across the samples of a batch, so the batch cannot be split"
             raise SpecError(f"{cause}; set devices and machines to 1", node.origin)
 
