@@ -16,7 +16,10 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 # As it was before `import netbrew` changed it, so that the peers run as they are installed.
 _ENVIRONMENT = dict(os.environ) | {"PYTHONPATH": str(ROOT)}
-CORES = len(os.sched_getaffinity(0))
+
+from netbrew.cores import usable_cores  # noqa: E402
+
+CORES = usable_cores()
 
 
 class Contender:
@@ -111,10 +114,10 @@ def ratio(ours: Contender, theirs: Contender) -> float:
 
 def show(contenders: Mapping[str, Contender], batch: int) -> None:
     ours = next(iter(contenders.values()))
-    print(f"  {'':30}{'images/s':>9}{'slowest':>9}{'fastest':>9}{'peak MB':>9}{'netbrew is':>12}")
+    print(f"  {'':40}{'images/s':>9}{'slowest':>9}{'fastest':>9}{'peak MB':>9}{'netbrew is':>12}")
     for name, each in contenders.items():
         speeds = "".join(f"{pick(each.rates) * batch:9,.0f}" for pick in (statistics.median, min, max))
-        print(f"  {name:30}{speeds}{each.peak_megabytes():9,.0f}{ratio(ours, each):11.2f}x", flush=True)
+        print(f"  {name:40}{speeds}{each.peak_megabytes():9,.0f}{ratio(ours, each):11.2f}x", flush=True)
 
 
 def verdict(what: str, found: float, target: float, *, at_most: bool = False) -> None:

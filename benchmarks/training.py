@@ -6,6 +6,7 @@ mirrors from an LMDB. PyTorch and Keras are spared all that, and are given finis
 
 import argparse
 import io
+import itertools
 import math
 import statistics
 import subprocess
@@ -31,6 +32,7 @@ FOR_PEERS = 3200
 """Images. It is a multiple of each batch size."""
 _SOLVER = f"""net: "net.prototxt" base_lr: {nets.RATE} momentum: {nets.MOMENTUM} weight_decay: {nets.DECAY}
 lr_policy: "fixed" max_iter: 100000000 solver_mode: CPU"""
+_HYPERTHREADS = Path("/sys/devices/system/cpu/smt/active")
 _PRODUCTS = """
 import time, numpy as np
 a, best = np.ones((2048, 2048), np.float32), 9.0
@@ -86,8 +88,11 @@ def line_up(name: str, folder: Path, given: argparse.Namespace) -> dict[str, Con
 
     command = ("train", given.images, "--solver", "solver.prototxt", *(f"--set={pair}" for pair in given.set))
     contenders = {"netbrew": python("whole_loop", *command), "its step alone": python("bare_step", *given.set)}
-    for layout in ("channels_last", "contiguous_format") if given.torch else ():
-        contenders[f"PyTorch, {layout}"] = python("pytorch", name, "images.npz", layout, interpreter=given.torch)
+    shares_cores = _HYPERTHREADS.exists() and _HYPERTHREADS.read_text().strip() == "1"
+    ways = itertools.product(("channels_last", "contiguous_format"), {CORES, max(1, CORES // (1 + shares_cores))})
+    for layout, threads in ways if given.torch else ():
+        arguments = ("pytorch", name, "images.npz", layout, threads)
+        contenders[f"PyTorch, {layout}, threads {threads}"] = python(*arguments, interpreter=given.torch)
     contenders["Keras"] = python("stock_keras", name, "images.npz")
     for threads in {1, CORES} if given.caffe else ():
         caffe = (given.caffe / "bin/caffe", "train", "-solver", "solver.prototxt")

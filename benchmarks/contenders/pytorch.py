@@ -1,4 +1,4 @@
-"""A plain PyTorch loop with the fused update, on batches that lie ready in memory. Arguments: net, images, layout."""
+"""A plain PyTorch loop with the fused update, on batches that lie ready. Arguments: net, images, layout, threads."""
 
 import itertools
 import sys
@@ -29,7 +29,8 @@ def module(layer: Layer) -> nn.Module:
     }[layer.kind]()
 
 
-def main(name: str, images: str, layout: str) -> None:
+def main(name: str, images: str, layout: str, threads: str) -> None:
+    torch.set_num_threads(int(threads))
     torch.set_flush_denormal(True)
     net, data, memory_format = NETS[name], np.load(images), getattr(torch, layout)
     pixels = torch.from_numpy(data["pixels"]).permute(0, 3, 1, 2)
