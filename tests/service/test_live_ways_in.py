@@ -1,6 +1,7 @@
 """Uploads, schedules and Prefect's UI, on the whole service."""
 
 import json
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -39,6 +40,7 @@ def test_deploying_again_changes_nothing(stack):
     assert [each[1:] for each in before] == [
         ("netbrew.flows.training.brew", "netbrew-cpu", 0),
         ("netbrew.flows.upkeep.clean_up", "netbrew-cpu", 1),
+        ("netbrew.flows.joining.join_run", "netbrew-gpu", 0),
         ("netbrew.flows.training.prepare_run", "netbrew-cpu", 0),
         ("netbrew.flows.upkeep.retrain", "netbrew-cpu", 0),
         ("netbrew.flows.upkeep.sweep", "netbrew-cpu", 1),
@@ -100,7 +102,7 @@ def test_an_archive_in_the_bucket_becomes_a_model_and_a_bad_one_a_failed_run(sta
     (failed,) = stack.flow_runs(f"run:{bad.id}")
     assert failed["state_name"] == "Failed" and bad.error["message"] in failed["state"]["message"]
     for run in (good, bad):
-        names = ["upload.received", *["model.promoted"] * (run is good), f"run.{run.status}"]
+        names = ["upload.received", f"run.{run.status}", *["model.promoted"] * (run is good)]
         events = wait_for(lambda run=run, n=names: len(found := stack.events(run.id)) >= len(n) and found, "the events")
         assert [event["event"] for event in events] == [f"netbrew.{name}" for name in names]
 
@@ -120,7 +122,7 @@ def test_a_run_is_started_from_prefect_s_form_and_shows_its_results(stack, tmp_p
         page.route(lambda url: not url.startswith(stack.prefect.url), lambda route: route.abort())
         page.goto(f"{stack.prefect.url}/v2/deployments/deployment/{deployment}/run")
         for field, text in fields.items():
-            page.get_by_role("textbox", name=field).fill(str(text))
+            page.get_by_role("textbox", name=re.compile(f"^{field}")).fill(str(text))
         with page.expect_response("**/create_flow_run") as submitted:
             page.get_by_role("button", name="Submit").click()
         flow_run = submitted.value.json()["id"]
