@@ -6,6 +6,7 @@ All of it follows from the seed and the number of the pass alone, so a resumed r
 from functools import lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Feed
@@ -14,7 +15,8 @@ from netbrew.training.samples import Samples
 from netbrew.training.timetable import Timetable
 
 Batch = tuple[np.ndarray, ...]
-"""Pixels (N, H, W, C), labels or masks, and the top and left of each image's crop, and whether it is flipped."""
+"""Pixels (N, H, W, C) in the net's channel order, and labels or masks; then the top and left of the crop that was
+taken of each, and whether it was flipped."""
 
 _ORDER, _AUGMENTATION = 0, 1  # separate streams of one seed
 _MOST_SHUFFLED = 2**26  # tiles at a small stride can be too many to list, and are then drawn at random
@@ -61,13 +63,39 @@ class Batches:
         for augment in self._augmentations:
             pixels, masks = augment(pixels, targets if has_masks else None, random)
             targets = masks if has_masks else targets
-        return pixels, _labels(targets, count), top, left, flipped
+        return self._batch(pixels, targets, top, left, flipped)
 
     def for_testing(self, start: int, stop: int) -> Batch:
         count, (pixels, targets) = stop - start, self._samples[np.arange(start, stop)]
         top, left = (np.full(count, slack // 2, np.int64) for slack in self._slack)
-        return pixels, _labels(targets, count), top, left, np.zeros(count, bool)
+        return self._batch(pixels, targets, top, left, np.zeros(count, bool))
+
+    def _batch(self, pixels: np.ndarray, targets: np.ndarray | None, *choices: np.ndarray) -> Batch:
+        steps = self.feed.preprocessing
+        pixels = _cut(pixels, steps.input_size, *choices, as_bgr=steps.channel_order == "bgr" and pixels.shape[3] == 3)
+        if targets is not None and self.feed.target == "mask":
+            targets = _cut(targets[..., None], steps.input_size, *choices)[..., 0]
+        return pixels, np.zeros(len(pixels), np.float32) if targets is None else targets.astype(np.float32), *choices
 
 
-def _labels(targets: np.ndarray | None, count: int) -> np.ndarray:
-    return np.zeros(count, np.float32) if targets is None else targets.astype(np.float32)
+def _cut(
+    images: np.ndarray,
+    size: tuple[int, int],
+    top: np.ndarray,
+    left: np.ndarray,
+    flipped: np.ndarray,
+    *,
+    as_bgr: bool = False,
+) -> np.ndarray:
+    """NumPy moves rows of bytes several times faster than TensorFlow moves pixels."""
+    count, channels = len(images), images.shape[3]
+    if images.shape[1:3] != size:
+        images = sliding_window_view(images, (*size, channels), axis=(1, 2, 3))[np.arange(count), top, left, 0]
+    if not (as_bgr or flipped.any()):
+        return images
+    places = np.arange(size[1] * channels).reshape(-1, channels)[:, :: -1 if as_bgr else 1]
+    rows = images.reshape(count, size[0], -1)
+    moved = np.empty_like(rows)
+    moved[flipped] = np.take(rows[flipped], places[::-1].ravel(), axis=2)
+    moved[~flipped] = np.take(rows[~flipped], places.ravel(), axis=2) if as_bgr else rows[~flipped]
+    return moved.reshape(images.shape)
