@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import sqlite3
 import sys
 import tarfile
@@ -13,6 +14,12 @@ from tests.support.commands import small_net, succeed, write_specs
 from tests.support.images import shapes_archive
 
 NORM = 'layer { name: "norm" type: "BatchNorm" bottom: "pool" top: "pool" }'
+DRAW = Path(__file__).parents[2] / "examples" / "segmentation" / "draw.py"
+MASK_NET = """
+layers:
+  - Input: {shape: [16, 16, num_bands]}
+  - Conv2D: {filters: num_classes, kernel_size: 3, padding: same, activation: softmax}
+"""
 
 
 def record():
@@ -28,6 +35,13 @@ def record():
     trained = succeed("train", "images", *recipe, "--project", "shapes", "--out", "model")
     answers = [each["probabilities"] for each in succeed("predict", "shapes", *images)["predictions"]]
     then = {key: trained[key] for key in ("run", "dataset", "labels")} | {"images": images, "probabilities": answers}
+    then["sweep"] = succeed("sweeps", "start", "--project", "shapes", "--vary", "base_lr=0.001,0.002")["sweep"]
+    then["token"] = succeed("users", "create", "ann")["token"]
+    runpy.run_path(str(DRAW))["draw_set"](Path("scenes"), count=12, size=16, bands=None, seed=0)
+    Path("specs/masks.yaml").write_text(MASK_NET)
+    masks = ("--net", "specs/masks.yaml", "--set=max_iter=20", "--set=patience=9", "--set=validation_share=0.3")
+    segmented = succeed("train", "scenes", *masks, "--project", "scenes")
+    then["masks"] = {"run": segmented["run"], "iou": succeed("evaluate", "scenes", "scenes")["metrics"]["iou"]}
     Path("then.json").write_text(json.dumps(then))
     with closing(sqlite3.connect("home/netbrew.db", isolation_level=None)) as database:
         database.execute("UPDATE runs SET job = replace(job, ?, '')", [f"{Path.cwd()}/"])
@@ -46,5 +60,5 @@ if __name__ == "__main__":
     ):
         os.environ["NETBREW_HOME"] = "home"
         record()
-        for name in ("home", "model", "images", "then.json"):
+        for name in ("home", "model", "images", "scenes", "then.json"):
             archive.add(name, filter=anonymous)

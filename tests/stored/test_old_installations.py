@@ -4,6 +4,7 @@ Each archive here is a NETBREW_HOME, with a model folder, some images and the an
 Never remake one. When a format's version changes, add another with `python -m tests.stored.record`.
 """
 
+import asyncio
 import json
 import tarfile
 from pathlib import Path
@@ -11,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from netbrew.service.users import authenticate
+from netbrew.storage.workspace import Workspace
 from tests.support.commands import succeed
 
 
@@ -40,3 +43,14 @@ def test_its_run_continues_on_its_dataset_under_its_recipe(then):
     assert succeed("runs", "logs", then["run"])["logs"]
     now = succeed("train", "images", "--project", "shapes", "--snapshot", then["run"], "--set", "max_iter=25")
     assert (now["model"], now["dataset"], now["iteration"]) == ("shapes@2", then["dataset"], 25)
+
+
+def test_what_later_releases_added_opens_too(then):
+    if "masks" not in then:
+        assert succeed("sweeps", "list")["sweeps"] == succeed("users", "list")["users"] == []
+        return
+    assert succeed("sweeps", "show", then["sweep"])["best"]["models"]
+    assert asyncio.run(authenticate(Workspace(), then["token"])).name == "ann"
+    assert succeed("evaluate", "scenes", "scenes")["metrics"]["iou"] == pytest.approx(then["masks"]["iou"], abs=1e-3)
+    now = succeed("train", "scenes", "--project", "scenes", "--snapshot", then["masks"]["run"], "--set", "max_iter=25")
+    assert (now["model"], now["iteration"]) == ("scenes@2", 25)
