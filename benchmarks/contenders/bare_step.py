@@ -16,12 +16,12 @@ from netbrew.training.optimiser import Optimiser
 from netbrew.training.step import MOST_AT_ONCE, Step
 
 
-def main(*settings: str) -> None:
+def step_of(spec: str, *settings: str) -> Step:
     import tensorflow as tf
 
     chosen = dict(pair.split("=") for pair in settings)
     recipe = Recipe(base_lr=RATE, momentum=MOMENTUM, weight_decay=DECAY, max_iter=0, **chosen)
-    hardware, net = hardware_for(recipe), load_net("bare.prototxt", None, phase="train")
+    hardware, net = hardware_for(recipe), load_net(spec, None, phase="train")
     graph, random = net.graph, np.random.default_rng(0)
     _, channels, height, width = graph.inputs["data"].shape
     batch = {  # variables, so that nothing is worked out ahead as a constant
@@ -29,8 +29,11 @@ def main(*settings: str) -> None:
         "label": tf.Variable(random.integers(CLASSES, size=graph.batch_size).astype(np.float32)),
     }
     variables = Variables([graph], net.weights)
-    step = Step(recipe, graph, variables, Optimiser(recipe, graph, variables, ()), lambda: batch, ["data"], hardware)
-    iteration, count = 0, 1
+    return Step(recipe, graph, variables, Optimiser(recipe, graph, variables, ()), lambda: batch, ["data"], hardware)
+
+
+def main(*settings: str) -> None:
+    step, iteration, count = step_of("bare.prototxt", *settings), 0, 1
     while True:
         began = time.monotonic()
         step.several(iteration, [{dials.RATE: RATE}] * count)

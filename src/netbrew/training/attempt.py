@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+import netbrew.backends.keras  # noqa: F401 (it comes first, and starts TensorFlow without its greetings)
 from netbrew.datasets import Dataset, Split
 from netbrew.errors import Diverged
 from netbrew.graph import Array, Graph, Weights
