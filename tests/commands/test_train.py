@@ -34,7 +34,7 @@ def test_an_archive_and_a_solver_become_a_model_that_predicts(tmp_path, data, mo
     assert result["metrics"]["accuracy"] > 0.9
     assert "warning: the solver says solver_mode: GPU" in finished.err
     assert "Data layer is now an ImageData layer" in finished.err
-    assert "server" not in finished.err.lower()
+    assert "server" not in finished.err.lower() and "oneDNN" not in finished.err
     assert (out / "labels.txt").read_text().split() == LABELS
     assert [int(row["iteration"]) for row in rows_of(out, "train")] == list(range(0, 61, 10))
     assert [int(row["iteration"]) for row in rows_of(out, "test")] == [0, 30, 60]

@@ -52,5 +52,6 @@ def test_what_later_releases_added_opens_too(then):
     assert succeed("sweeps", "show", then["sweep"])["best"]["models"]
     assert asyncio.run(authenticate(Workspace(), then["token"])).name == "ann"
     assert succeed("evaluate", "scenes", "scenes")["metrics"]["iou"] == pytest.approx(then["masks"]["iou"], abs=1e-3)
-    now = succeed("train", "scenes", "--project", "scenes", "--snapshot", then["masks"]["run"], "--set", "max_iter=25")
+    further = ("--snapshot", then["masks"]["run"], "--set", "max_iter=25", "--set", "patience=0")
+    now = succeed("train", "scenes", "--project", "scenes", *further)
     assert (now["model"], now["iteration"]) == ("scenes@2", 25)
