@@ -78,13 +78,18 @@ def run_service(workspace: Workspace, port: int, prefect_port: int | None) -> di
 _WELCOME = """
 netbrew is up. Ctrl-C stops it.
 
+  pages       {api}/ui
   HTTP API    {api}
   Prefect UI  {prefect}
   inboxes     {inboxes}
 
 Next, in another terminal:
 
-  netbrew projects create pets --solver solver.prototxt
+  netbrew users create NAME       # prints a token with which to sign in to the pages
+
+or, without a browser:
+
+  netbrew projects create pets    # add --solver or --net if you have one
   (copy an archive of class folders into {inboxes}/pets)
   netbrew runs list
 """

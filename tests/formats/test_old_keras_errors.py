@@ -148,3 +148,9 @@ def test_long_lists_of_names_come_in_parts(file):
         attributes["layer_names0"] = attributes.pop("layer_names")
 
     np.testing.assert_array_equal(load_net(str(file), None).weights["fc/bias"], WEIGHTS["fc"]["b"])
+
+
+def test_a_mask_without_steps_goes_no_further(tmp_path):
+    config = sequential((3,), layer("Masking", "mask"), layer("RepeatVector", "thrice", n=3))
+    (file := tmp_path / "model.json").write_text(json.dumps(config))
+    assert load_net(str(file), None).graph.outputs["thrice"].shape[1:] == (3, 3)

@@ -43,7 +43,7 @@ def masked_mean(layer: Layer, x: Value) -> Value:
 
 
 def pass_on(layer: Layer, kind: str, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
-    masks = [layer.net.masks[x] for x in inputs if x in layer.net.masks]
+    masks = [layer.net.masks[x] for x in inputs if x in layer.net.masks and x.rank > 2]  # else there are no steps
     if not masks:
         return
     sequences = [y for y in outputs if y.rank > 2]
