@@ -1,7 +1,7 @@
 """What a front end is given, and what it answers."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from netbrew.errors import Origin, SpecError
@@ -43,6 +43,17 @@ class Source:
         if found := self.find(name):
             return found
         raise SpecError(f"there is no file {name!r} beside this one; put it there", origin)
+
+    def telling(self, told: Callable[["Source", str, "Source"], None]) -> "Source":
+        """`told` hears of each file found through this one, at any depth: who named it, by what name, and the file."""
+
+        def find(name: str) -> Source | None:
+            if not (found := self.find(name)):
+                return None
+            told(self, name, found)
+            return found.telling(told)
+
+        return replace(self, find=find)
 
 
 @dataclass(frozen=True)

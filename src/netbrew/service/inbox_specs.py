@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from netbrew.errors import InputError, Origin, SpecError
@@ -98,7 +97,7 @@ def _leader(inbox: str, sources: Sequence[Source], named: dict[str, Any]) -> dic
         front = front_end(source.data)
         assert front
         try:
-            front.keep(noting := _noting(source, opened))
+            front.keep(noting := source.telling(lambda _, __, found: opened.add(found.name)))
             says_how = not source.name.lower().endswith(_NET_SUFFIXES) and front.instructions(noting)
             leaders["solver" if says_how and says_how.keys.keys() - {"target"} else "net"].append(source.name)
         except InputError as error:
@@ -119,12 +118,3 @@ def _may_lead(data: bytes) -> bool:
     if kind == "delta":
         return bool(_HAS_NET.search(data))
     return b"model_config" in data if is_hdf5(data) else kind != "caffe"
-
-
-def _noting(source: Source, opened: set[str]) -> Source:
-    def find(name: str) -> Source | None:
-        if found := source.find(name):
-            opened.add(found.name)
-        return found and _noting(found, opened)
-
-    return replace(source, find=find)

@@ -11,7 +11,7 @@ from netbrew.errors import InputError
 from netbrew.graph import Array
 from netbrew.registry import Registry
 from netbrew.schemas.recipe import Recipe
-from netbrew.training.calls import made
+from netbrew.training.calls import all_made
 
 Augment = Callable[[Array, Array | None, np.random.Generator], tuple[Array, Array | None]]
 """Pixels (N, H, W, C) and masks (N, H, W), to new arrays of those shapes."""
@@ -21,10 +21,7 @@ AUGMENTATIONS: Registry[Callable[..., Augment]] = Registry("augmentations")
 
 
 def augmentations_of(recipe: Recipe) -> list[Augment]:
-    try:
-        return [made("augmentations", AUGMENTATIONS.get(call.name), call) for call in recipe.augmentations]
-    except InputError as error:
-        raise InputError(f"augmentations {error.cause.removeprefix('augmentations ')}") from None
+    return all_made(AUGMENTATIONS, recipe.augmentations)
 
 
 def _flip(axis: int, probability: float) -> Augment:

@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from netbrew.errors import InputError
 from netbrew.registry import Registry
 from netbrew.schemas.recipe import Recipe
-from netbrew.training.calls import made
+from netbrew.training.calls import all_made
 
 Numbers = dict[str, float]
 Mode = Literal["auto", "min", "max"]
@@ -72,10 +72,7 @@ class Callback:
 
 
 def callbacks_of(recipe: Recipe) -> list[Callback]:
-    try:
-        given = [made("callbacks", CALLBACKS.get(call.name), call) for call in recipe.callbacks]
-    except InputError as error:
-        raise InputError(f"callbacks {error.cause.removeprefix('callbacks ')}") from None
+    given = all_made(CALLBACKS, recipe.callbacks)
     return [Callback(watch=Watch(), patience=recipe.patience), *given] if recipe.patience else given
 
 

@@ -1,12 +1,13 @@
 """A recipe's calls, made with their arguments checked."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
 from netbrew.errors import InputError
+from netbrew.registry import Registry
 from netbrew.schemas.values import Call
 
 T = TypeVar("T")
@@ -26,6 +27,15 @@ def made(key: str, maker: Callable[..., T], call: Call) -> T:
         raise InputError(f"{key} has {call.name} with {name}, but it takes {known}")
     cause = problem["msg"].replace("Input", "it", 1)
     raise InputError(f"{key} has {call.name} with {name} {problem['input']!r}, but {cause}")
+
+
+def all_made(registry: Registry[Callable[..., T]], calls: Sequence[Call]) -> list[T]:
+    """The registry's kind is the recipe key that lists the calls."""
+    key = registry.kind
+    try:
+        return [made(key, registry.get(call.name), call) for call in calls]
+    except InputError as error:
+        raise InputError(f"{key} {error.cause.removeprefix(f'{key} ')}") from None
 
 
 def chosen(key: str, table: dict[str, T], name: str) -> T:

@@ -98,23 +98,15 @@ class _Files:
         source = open_source(location, trusted=self.trusted)
         if format_of(source.data) == "dsl" and (front := front_end(source.data)):  # a program runs here, and only once
             source = replace(source, data=front.keep(source))
-        return self._noting(source)
+        return source.telling(self._take_companion)
 
-    def _noting(self, source: Source) -> Source:
-        """Each file that it finds becomes a companion."""
-
-        def find(name: str) -> Source | None:
-            if not (found := source.find(name)):
-                return None
-            file = self.take(found.name, found.data)
-            if self.companions.setdefault(name, file).key != file.key:
-                cause = f"{name!r} means {found.name} here and {self.companions[name].name} elsewhere; rename one"
-                raise SpecError(cause, Origin(source.name))
-            if len(self.companions) > _MOST_COMPANIONS:
-                raise SpecError(f"the specs name more than the limit of {_MOST_COMPANIONS} files", Origin(source.name))
-            return self._noting(found)
-
-        return replace(source, find=find)
+    def _take_companion(self, spec: Source, name: str, found: Source) -> None:
+        file = self.take(found.name, found.data)
+        if self.companions.setdefault(name, file).key != file.key:
+            cause = f"{name!r} means {found.name} here and {self.companions[name].name} elsewhere; rename one"
+            raise SpecError(cause, Origin(spec.name))
+        if len(self.companions) > _MOST_COMPANIONS:
+            raise SpecError(f"the specs name more than the limit of {_MOST_COMPANIONS} files", Origin(spec.name))
 
     def reopen(self, file: StoredFile | None) -> Source | None:
         """One of the standing setup's files, which finds only what it found before."""
