@@ -19,6 +19,7 @@ from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
 from netbrew.deployments.cron import spell_for_prefect, ticks_in_prefect
+from netbrew.deployments.worker import ENGINE
 from netbrew.errors import InputError, NetbrewError
 from netbrew.flows.joining import join_run
 from netbrew.flows.training import brew, prepare_run, train_model
@@ -118,7 +119,7 @@ def _apply_pool(
 def _process_template() -> dict[str, Any]:
     template = ProcessWorker.get_default_base_job_template()
     variables = template["variables"]["properties"]
-    variables["command"]["default"] = "python -m prefect.engine"  # Prefect's default starts two more interpreters
+    variables["command"]["default"] = ENGINE
     variables["stream_output"]["default"] = False  # a flow that writes to its worker's pipe dies with the worker
     return template
 

@@ -15,7 +15,7 @@ from netbrew.deployments.reconciling import Reconciler
 from netbrew.errors import describe_error
 from netbrew.service.cleanup import finish_freeing
 from netbrew.service.disk_use import measure_those_waiting
-from netbrew.service.inbox.intake import Intake
+from netbrew.service.inbox.intake import NOTICED, RUN_IS_DUE, Intake
 from netbrew.service.notify.delivery import deliver_due, forget_old
 from netbrew.service.notify.disks import warn_of_full_disks
 from netbrew.storage.faults import is_transient
@@ -44,7 +44,8 @@ def dispatching(workspace: Workspace) -> Iterator[None]:
     try:
         yield
     finally:
-        stop.set()
+        for event in (stop, NOTICED, RUN_IS_DUE):
+            event.set()
         for loop in loops:
             loop.join(timeout=5)
 
@@ -54,10 +55,11 @@ class _Loop(threading.Thread):
         super().__init__(name=name, daemon=True)
         self._workspace, self._stopping = workspace, stop
 
-    def _repeat(self, step: Callable[[], None]) -> None:
-        """Until the stop, whatever goes wrong. An outage is logged once."""
-        trouble = None
+    def _repeat(self, step: Callable[[], None], seconds: float = 0, sooner: threading.Event | None = None) -> None:
+        """Every so many `seconds`, or every poll, until the stop, whatever goes wrong. An outage is logged once."""
+        trouble, seconds = None, seconds or self._workspace.settings.poll_seconds
         while not self._stopping.is_set():
+            began = time.monotonic()
             try:
                 step()
             except Exception as error:
@@ -71,7 +73,13 @@ class _Loop(threading.Thread):
                 if trouble:
                     logger.info("%s goes on", self.name)
                 trouble = None
-            self._stopping.wait(self._workspace.settings.poll_seconds)
+            if sooner and not trouble:
+                # A flood of wakings gets a fifth of the time at most.
+                self._stopping.wait(rest := min(4 * (time.monotonic() - began), seconds))
+                sooner.wait(seconds - rest)
+                sooner.clear()
+            else:
+                self._stopping.wait(seconds)
 
 
 class _TakingIn(_Loop):
@@ -79,7 +87,7 @@ class _TakingIn(_Loop):
 
     def run(self) -> None:
         intake = Intake(self._workspace)
-        self._repeat(lambda: self._take_in(intake))
+        self._repeat(lambda: self._take_in(intake), sooner=NOTICED)
 
     def _take_in(self, intake: Intake) -> None:
         intake.follow_notices()
@@ -103,29 +111,18 @@ class _Notifying(_Loop):
 
 
 class _Measuring(_Loop):
-    _measured_at = -math.inf
-
     def run(self) -> None:
-        self._repeat(self._measure)
+        self._repeat(self._measure, _MEASURE_SECONDS)
 
     def _measure(self) -> None:
-        if time.monotonic() - self._measured_at >= _MEASURE_SECONDS:
-            self._measured_at = time.monotonic()
-            warn_of_full_disks(self._workspace)
-            forget_old(self._workspace)
-            measure_those_waiting(self._workspace)
+        warn_of_full_disks(self._workspace)
+        forget_old(self._workspace)
+        measure_those_waiting(self._workspace)
 
 
 class _Freeing(_Loop):
-    _tried_at = -math.inf
-
     def run(self) -> None:
-        self._repeat(self._free)
-
-    def _free(self) -> None:
-        if time.monotonic() - self._tried_at > _FREE_SECONDS:
-            self._tried_at = time.monotonic()
-            finish_freeing(self._workspace)
+        self._repeat(lambda: finish_freeing(self._workspace), _FREE_SECONDS)
 
 
 class _Tuning(_Loop):
@@ -140,7 +137,7 @@ class _Dispatching(_Loop):
     def run(self) -> None:
         with connect() as client:
             reconciler = Reconciler(self._workspace, client)
-            self._repeat(lambda: self._dispatch(reconciler))
+            self._repeat(lambda: self._dispatch(reconciler), sooner=RUN_IS_DUE)
 
     def _dispatch(self, reconciler: Reconciler) -> None:
         workspace, lease = self._workspace, self._workspace.settings.lease_seconds

@@ -1,4 +1,4 @@
-"""Prefect's process worker, made to outlast its server and to hand back its runs when it is stopped."""
+"""Prefect's process worker, made to start runs at once, to outlast its server and to hand them back when stopped."""
 
 import asyncio
 import logging
@@ -8,20 +8,24 @@ import socket
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import UUID
 
 import httpx
 from prefect.client.schemas.objects import FlowRun, State, StateType
+from prefect.events.clients import get_events_subscriber
+from prefect.events.filters import EventFilter, EventNameFilter
 from prefect.exceptions import ObjectNotFound
-from prefect.settings import PREFECT_WORKER_QUERY_SECONDS, temporary_settings
-from prefect.states import Crashed
+from prefect.settings import PREFECT_WORKER_QUERY_SECONDS, get_current_settings, temporary_settings
+from prefect.states import Cancelled, Crashed
 from prefect.utilities.processutils import command_to_string
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
 from sqlalchemy.exc import SQLAlchemyError
 
 from netbrew import memory
 from netbrew.cores import usable_cores
+from netbrew.deployments.forking import fork_engine, status_of, warm_up
 from netbrew.flows.training import run_of
 from netbrew.gpus import hiding_gpus, visible_gpus
 from netbrew.schemas.runs import Status
@@ -35,7 +39,10 @@ INTERRUPTED = "Interrupted"
 """The name of a crashed state that is no fault of the run's."""
 GIVEN_UP = "its process gave no sign of life"
 """How the message of a crashed state begins when its process, if there still is one, is to be killed."""
-_WATCH_SECONDS = 5
+ENGINE = "python -m prefect.engine"
+"""The pools' command. Prefect's default starts two more interpreters."""
+_WATCH_SECONDS, _BETWEEN_ASKS_SECONDS = 5, 0.2
+_CANCELLED = (StateType.CANCELLING, StateType.CANCELLED)
 
 logger = logging.getLogger("netbrew")
 
@@ -73,6 +80,29 @@ class _Started:
             self._status.started(value)
 
 
+def _is_usual(configuration: ProcessJobConfiguration) -> bool:
+    """Whether no job variable asks for what a fork cannot give, such as a setting that is read on import."""
+    own = os.environ | get_current_settings().to_environment_variables(exclude_unset=True)
+    is_same = all(
+        own.get(name) == value for name, value in configuration.env.items() if not name.startswith("PREFECT__")
+    )
+    return (
+        is_same and configuration.command == ENGINE and not (configuration.stream_output or configuration.working_dir)
+    )
+
+
+async def _run_forked(configuration: ProcessJobConfiguration, status: _Started) -> ProcessWorkerResult | None:
+    """None if it could not be started so, as when a cleaner of /tmp has removed the socket that it takes."""
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        try:
+            process = await fork_engine({name: value or "" for name, value in configuration.env.items()}, folder)
+        except OSError as error:
+            logger.warning("the flow run starts slowly, since it cannot be forked: %s", error)
+            return None
+        status.started(process.pid)
+        return ProcessWorkerResult(status_code=await status_of(process), identifier=str(process.pid))
+
+
 class _Worker(ProcessWorker):
     def __init__(self, pool: str) -> None:
         slots = max(len(visible_gpus()), 1) if pool == GPU_POOL else max(usable_cores() // 2, 2)
@@ -80,6 +110,7 @@ class _Worker(ProcessWorker):
         super().__init__(pool, name=name, limit=slots, prefetch_seconds=0, create_pool_if_not_found=False)
         self.flow_runs: set[UUID] = set()
         self._environment = {} if pool == GPU_POOL else hiding_gpus()
+        self._taking = asyncio.Lock()
 
     @classmethod
     def __dispatch_key__(cls) -> str:
@@ -88,36 +119,53 @@ class _Worker(ProcessWorker):
     async def run(
         self, flow_run: FlowRun, configuration: ProcessJobConfiguration, task_status: Any = None
     ) -> ProcessWorkerResult:
+        is_usual = _is_usual(configuration)
         if configuration.command and configuration.command.startswith("python "):  # ours, whatever PATH has
             configuration.command = command_to_string([sys.executable]) + configuration.command.removeprefix("python")
         configuration.env |= self._environment
         self.flow_runs.add(flow_run.id)
         process, kills = _Started(task_status), memory.oom_kills()
-        watching = asyncio.create_task(self._kill_once_given_up(flow_run.id, process))
+        watching = asyncio.create_task(self._kill_if_unwanted(flow_run.id, process))
         try:
-            result = await super().run(flow_run, configuration, process)
+            result = await _run_forked(configuration, process) if is_usual else None
+            result = result or await super().run(flow_run, configuration, process)
         finally:
             watching.cancel()
         self.flow_runs.discard(flow_run.id)
         await asyncio.to_thread(fail_if_out_of_memory, flow_run, result.status_code, kills)
+        with suppress(httpx.HTTPError, ObjectNotFound):
+            if result.status_code and (await self.client.read_flow_run(flow_run.id)).state_type in _CANCELLED:
+                await self.client.set_flow_run_state(flow_run.id, Cancelled(), force=True)
+                return ProcessWorkerResult(status_code=0, identifier=result.identifier)
         return result
 
-    async def _kill_once_given_up(self, flow_run: UUID, process: _Started) -> None:
-        """A frozen process would keep its slot here, and its GPU, from the attempt that follows it."""
+    async def _kill_if_unwanted(self, flow_run: UUID, process: _Started) -> None:
+        """A frozen process would keep its slot here, and its GPU, from the attempt that follows it.
+
+        One that is cancelled has until the next look to store a checkpoint and end by itself.
+        """
+        was_cancelling = False
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
             with suppress(httpx.HTTPError, ObjectNotFound, ProcessLookupError):
-                state = (await self.client.read_flow_run(flow_run)).state
-                if process.pid and state and state.is_crashed() and (state.message or "").startswith(GIVEN_UP):
+                if not (state := (await self.client.read_flow_run(flow_run)).state):
+                    continue
+                is_given_up = state.is_crashed() and (state.message or "").startswith(GIVEN_UP)
+                if process.pid and (is_given_up or (was_cancelling and state.type in _CANCELLED)):
                     os.kill(process.pid, signal.SIGKILL)
                     return
+                was_cancelling = state.type in _CANCELLED
 
     # After some failures in a row Prefect's worker gives up, and takes its flow runs with it.
     async def get_and_submit_flow_runs(self) -> list[FlowRun]:
         with suppress(SQLAlchemyError):  # an idle machine, too, must drop erased images from its cache
             await asyncio.to_thread(Workspace)
-        with suppress(httpx.HTTPError):
-            return await super().get_and_submit_flow_runs()
+        return await self.take_work()
+
+    async def take_work(self) -> list[FlowRun]:
+        async with self._taking:
+            with suppress(httpx.HTTPError):
+                return await super().get_and_submit_flow_runs()
         return []
 
     async def sync_with_backend(self) -> None:
@@ -134,6 +182,7 @@ def run_workers(settings: Settings, pools: Sequence[str]) -> None:
     # A flow run starts in a folder of its own, where a relative path would mean another place.
     places = {"HOME": settings.home, "STORE_URL": settings.store_url, "INBOX_URL": settings.inbox_url}
     os.environ.update({f"NETBREW_{name}": str(place) for name, place in places.items() if place})
+    warm_up()
     workers = [_Worker(pool) for pool in pools]
     try:
         with temporary_settings(set_defaults={PREFECT_WORKER_QUERY_SECONDS: settings.poll_seconds}):
@@ -147,12 +196,35 @@ async def _work(workers: Sequence[_Worker]) -> None:
         async with asyncio.TaskGroup() as group:
             for worker in workers:
                 group.create_task(worker.start(printer=logger.info))
+            group.create_task(_listen_for_work(workers))
 
     working = asyncio.create_task(run_all())
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, lambda: working.cancelling() or working.cancel())
     with suppress(asyncio.CancelledError):
         await working
+
+
+async def _listen_for_work(workers: Sequence[_Worker]) -> None:
+    """Ask for work as soon as the server has any. The polls make up for whatever is missed."""
+    scheduled, news = EventFilter(event=EventNameFilter(name=["prefect.flow-run.Scheduled"])), asyncio.Event()
+
+    async def take() -> None:  # once for a whole burst, such as a schedule's next runs
+        while await news.wait():
+            news.clear()
+            for worker in workers:
+                with suppress(Exception):  # the poll will meet it too
+                    await worker.take_work()
+            await asyncio.sleep(_BETWEEN_ASKS_SECONDS)
+
+    async with asyncio.TaskGroup() as group:
+        group.create_task(take())
+        while True:
+            with suppress(Exception):  # the server is down, or a proxy passes no WebSocket
+                async with get_events_subscriber(scheduled, reconnection_attempts=0) as events:
+                    async for _ in events:
+                        news.set()
+            await asyncio.sleep(_WATCH_SECONDS)
 
 
 def _hand_back(flow_runs: Sequence[UUID]) -> None:

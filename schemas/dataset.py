@@ -6,6 +6,7 @@ from pydantic import Field
 
 from netbrew.schemas.base import Schema
 from netbrew.schemas.edits import LabelChange
+from netbrew.schemas.options import ProblemName
 
 VERSION = 1
 """What images with classes are stored as, so that their ids stay."""
@@ -22,6 +23,14 @@ FROM_QUEUE = "labelling in the queue"
 
 Target = Literal["class", "multilabel", "mask", "image", "defect"]
 """What a sample is to be mapped to. Another kind of target brings arrays of its own, with a row for each sample."""
+PROBLEM_NAMES: dict[Target, ProblemName] = {
+    "class": "classification",
+    "multilabel": "multilabel",
+    "mask": "segmentation",
+    "defect": "anomaly",
+    "image": "reconstruction",
+}
+"""As users write them."""
 
 
 class Skipped(Schema):

@@ -125,7 +125,9 @@ class Keeper:
         found = []
         for pid in (pid for pid, _, session in living if session in self._sessions):
             with suppress(OSError):
-                found += [pid] * (b"prefect.engine" in Path(f"/proc/{pid}/cmdline").read_bytes())
+                # The process that they are forked from has the same command line, but keeps its output.
+                is_forked = b"multiprocessing.forkserver" in Path(f"/proc/{pid}/cmdline").read_bytes()
+                found += [pid] * (is_forked and Path(f"/proc/{pid}/fd/2").readlink() == Path("/dev/null"))
         return found
 
 

@@ -3,6 +3,7 @@
 `multiprocessing` would either fork a process that has TensorFlow's threads, or run the user's script again.
 """
 
+import fcntl
 import os
 import pickle
 import queue
@@ -37,6 +38,9 @@ class Child:
             env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))} | environment,
             start_new_session=True,  # Ctrl-C is for the parent to handle
         )
+        with suppress(AttributeError, OSError):  # only Linux lets a pipe hold a whole job, and it limits each user
+            for pipe in filter(None, (self._process.stdin, self._process.stdout)):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
         self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 

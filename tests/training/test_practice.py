@@ -11,7 +11,7 @@ from netbrew.graph.initializers import initial_weights
 from netbrew.planning.class_weights import class_weights, with_class_weights
 from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Plan
-from netbrew.training import attempt
+from netbrew.training import descent
 from netbrew.training.checkpoints import Checkpoint
 from netbrew.training.validation import training_splits
 from tests.support.runs import Killed, finish, planner
@@ -99,10 +99,10 @@ def test_early_stopping_keeps_the_best_weights_even_across_a_crash(tmp_path):
 
 def test_a_frozen_backbone_runs_once_and_gives_the_same_model(tmp_path, monkeypatch):
     plan, loaders = planner(tmp_path, {"max_iter": 20, "freeze": "conv"}), []
-    once = attempt.feature_loader
-    monkeypatch.setattr(attempt, "feature_loader", lambda *given: loaders.append(once(*given)) or loaders[-1])
+    once = descent.feature_loader
+    monkeypatch.setattr(descent, "feature_loader", lambda *given: loaders.append(once(*given)) or loaders[-1])
     cached = finish(plan("cached"), "cached")
-    monkeypatch.setattr(attempt, "feature_loader", lambda loader, *_: loader)
+    monkeypatch.setattr(descent, "feature_loader", lambda loader, *_: loader)
     plain, fresh = finish(plan("plain"), "plain"), finish(plan("fresh", max_iter=0), "fresh")
 
     assert [any(node.origin.name == "conv" for node in each.graph.nodes) for each in loaders] == [False, False]

@@ -1,5 +1,3 @@
-import atexit
-import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -50,17 +48,6 @@ def _counting_files() -> Iterator[Callable[[int], None] | None]:
         yield lambda count: status.update(f"{count:,} files read")
 
 
-@contextmanager
-def _starting_up() -> Iterator[None]:
-    """Imports leave no garbage. Searching them for it, now and at exit, takes a tenth of an ingest of 60,000 images."""
-    atexit.register(gc.freeze)
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
 def _queue(workspace: "Workspace", project: str, data: str) -> Result | None:
     """As with an upload. None if the project is of a kind that has no queue."""
     from netbrew.datasets.loose import Given
@@ -102,27 +89,26 @@ def ingest(
 
     With --project, images that have no labels wait in the project's queue.
     """
-    with _starting_up():
-        from netbrew.datasets import Dataset
-        from netbrew.datasets.toc import write_tocs
-        from netbrew.problems import PROBLEMS
-        from netbrew.runs.ingest import index_and_adopt, ingest_both, project_reading, upload_name
-        from netbrew.runs.options import train_options
-        from netbrew.schemas.requests import SCRATCH
-        from netbrew.storage.projects import check_project_name
-        from netbrew.storage.user_files import check_output_folder
-        from netbrew.storage.workspace import Workspace
+    from netbrew.datasets import Dataset
+    from netbrew.datasets.toc import write_tocs
+    from netbrew.runs.ingest import index_and_adopt, ingest_both, project_reading, upload_name
+    from netbrew.runs.options import train_options
+    from netbrew.schemas.dataset import PROBLEM_NAMES
+    from netbrew.schemas.requests import SCRATCH
+    from netbrew.storage.projects import check_project_name
+    from netbrew.storage.user_files import check_output_folder
+    from netbrew.storage.workspace import Workspace
 
-        if unlabelled:
-            asked, options["problem"] = options["problem"], "reconstruction"
-            if asked not in (None, options["problem"]):
-                raise InputError(f"--problem {asked} needs labels; leave out --unlabelled")
-        reading = DataOptions.of(train_options(**options))
-        if project is not None:
-            check_project_name(project)
-        if out:
-            check_output_folder(out)
-        workspace = Workspace()
+    if unlabelled:
+        asked, options["problem"] = options["problem"], "reconstruction"
+        if asked not in (None, options["problem"]):
+            raise InputError(f"--problem {asked} needs labels; leave out --unlabelled")
+    reading = DataOptions.of(train_options(**options))
+    if project is not None:
+        check_project_name(project)
+    if out:
+        check_output_folder(out)
+    workspace = Workspace()
     store = workspace.store
     if project:
         reading = replace(project_reading(workspace, project), **{"problem": None} | reading.given())
@@ -135,7 +121,7 @@ def ingest(
             return queued
         adopted = index_and_adopt(workspace, project or SCRATCH, *sources, test_share, name=upload_name(data))
         dataset = Dataset.open(store, adopted)
-    summary = dataset.summary() | {"problem": PROBLEMS[dataset.target].name}
+    summary = dataset.summary() | {"problem": PROBLEM_NAMES[dataset.target]}
     if out:
         from netbrew.datasets.report import render
 

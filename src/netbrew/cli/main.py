@@ -1,5 +1,7 @@
 """The table of commands, and what all of them share: exit statuses and the form of errors."""
 
+import atexit
+import gc
 import json
 import sys
 import traceback
@@ -76,6 +78,9 @@ for command in (
 
 
 def main() -> None:
+    # Imports leave no garbage. Searching them for it, as they go and again at exit, takes a fifth of a short command.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(netbrew.main(prog_name="netbrew", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -26,6 +26,12 @@ def check_sharing(graph: Graph, *, in_loop: bool = False) -> None:
             raise SpecError(f"{cause}; set devices and machines to 1", node.origin)
 
 
+def keeps_samples_apart(graph: Graph) -> bool:
+    """Whether each output has a row for each sample, which depends on that sample alone."""
+    has_rows = all(batch_axes(value) == {0: 1} for value in graph.outputs.values())
+    return has_rows and not any(isinstance(node.op, Scan) or _mixes_samples(node) for node in graph.nodes)
+
+
 def _mixes_samples(node: Node) -> bool:
     op, given = node.op, [batch_axes(value) for value in node.inputs]
     if not any(given):

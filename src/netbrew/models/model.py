@@ -32,6 +32,8 @@ class Model:
     weights: Weights
     stored_features: "Callable[[Model, Split], np.ndarray] | None" = field(default=None, kw_only=True)
     """Gives its backbone's features of a split's images from the store, so that scoring them runs only the head."""
+    threads: int = field(default=0, kw_only=True)
+    """For one prediction. By default it uses all cores."""
 
     @property
     def name(self) -> str | None:
@@ -96,4 +98,4 @@ class Model:
 
     @cached_property
     def _compiled(self) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
-        return all_outputs(*self.from_pixels())
+        return all_outputs(*self.from_pixels(), threads=self.threads)

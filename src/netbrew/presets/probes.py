@@ -52,7 +52,7 @@ def preset_of_layers(layers: Mapping[str, Sequence[Array]]) -> str | None:
 
 
 def default_for(data: DataFacts, time_limit: float) -> tuple[str, str]:
-    """A preset for photographs, and what made it the larger one. A GPU speeds up fine-tuning, and not the features."""
+    """A preset for photographs, and what made it the larger one."""
     if data.has_gpu and _has_enough_images(data):
         return LARGE, ", and there are a GPU and images enough to fine-tune the larger one"
     has_time = time_limit >= max(_SECONDS_FOR_LARGE, _LARGE_SECONDS_AN_IMAGE * data.train_images)

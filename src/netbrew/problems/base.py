@@ -19,7 +19,7 @@ from netbrew.models.exporters.usage import Usage
 from netbrew.models.model import Model
 from netbrew.presets.select import PresetChoice
 from netbrew.schemas.base import Record
-from netbrew.schemas.dataset import Target
+from netbrew.schemas.dataset import PROBLEM_NAMES, Target
 from netbrew.schemas.models import Verdict
 from netbrew.schemas.options import ProblemName
 from netbrew.schemas.preprocessing import ImageFormat, Preprocessing
@@ -263,8 +263,6 @@ class Report(Protocol):
 
 @dataclass(frozen=True)
 class Problem:
-    name: ProblemName
-    """As users write it."""
     target: Target
     """As it is stored."""
     data: Data
@@ -281,6 +279,10 @@ class Problem:
     """In `explain.py`, if the problem has one: predictions that say why, with so many of the nearest images."""
     for_export: Callable[[Model], Model] = lambda model: model
     """Adds outputs for whatever its predictions work out beyond the stored graph."""
+
+    @property
+    def name(self) -> ProblemName:
+        return PROBLEM_NAMES[self.target]
 
     @property
     def criterion(self) -> Criterion:

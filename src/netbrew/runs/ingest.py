@@ -12,8 +12,7 @@ from netbrew.datasets.targets import TARGETS
 from netbrew.datasets.versions import packs
 from netbrew.datasets.versions.stored import Source, load_manifest, stated_nodata
 from netbrew.errors import InputError, NoLabels, Origin, storable
-from netbrew.problems import PROBLEMS
-from netbrew.schemas.dataset import DatasetManifest, Target
+from netbrew.schemas.dataset import PROBLEM_NAMES, DatasetManifest, Target
 from netbrew.schemas.models import ModelCard, SetAside
 from netbrew.schemas.options import DataOptions
 from netbrew.schemas.requests import SCRATCH
@@ -57,10 +56,10 @@ def project_reading(workspace: Workspace, project: str, setup: Setup | None = No
 
 def ingest_for(store: BlobStore, reading: DataOptions, location: str, **how: Any) -> str:
     """Read an archive, and return its source's id. `how` has further keywords of `ingest_source`."""
-    target = next((each.target for each in PROBLEMS.values() if each.name == reading.problem), None)
+    target = next((target for target, name in PROBLEM_NAMES.items() if name == reading.problem), None)
     source = ingest_source(store, location, **reading.given(), **how)
     if target and TARGETS[target].needs_labels() and target != (found := Source(store, source).manifest.target):
-        cause = f"the problem is {reading.problem}, but these images are laid out for {PROBLEMS[found].name}"
+        cause = f"the problem is {reading.problem}, but these images are laid out for {PROBLEM_NAMES[found]}"
         raise InputError(cause, Origin(redact(location)))
     return source
 

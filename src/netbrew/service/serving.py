@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from netbrew.datasets.loading.load_file import size_of
 from netbrew.errors import DataError, InputError, NetbrewError, Origin
 from netbrew.models.load import load_card
 from netbrew.models.model import Model
+from netbrew.models.runtime import SMALL_BYTES, gives_a_core_each
 from netbrew.problems import PROBLEMS
 from netbrew.problems.base import ImageFile, Prediction
 from netbrew.problems.predictor import answering
@@ -74,7 +76,8 @@ class Serving:
         room = settings.served_bytes
 
         def share_of_room(model: Model) -> float:
-            held = 2 * sum(array.nbytes for array in model.weights.values())  # the runtime has a copy
+            copies = 2 + gives_a_core_each(model.graph, model.weights)  # ours, and the runtime's one or two
+            held = copies * sum(array.nbytes for array in model.weights.values())
             return min(room, max(held, room // settings.served_models))
 
         self.loaded: LRUCache[Any, Model] = LRUCache(room, share_of_room)
@@ -97,6 +100,8 @@ class Serving:
 
     def _load(self, version: Version) -> Model:
         model = load_card(self._workspace, version.card_key, version.name)
+        if sum(array.nbytes for array in model.weights.values()) < SMALL_BYTES:
+            model = replace(model, threads=1)
         PROBLEMS[model.card.target].predict.prepare_serving(model)
         return model
 

@@ -20,6 +20,7 @@ from netbrew.storage.workspace import Workspace
 from netbrew.training.freezing import trainables_of
 from netbrew.training.loader.epoch_sampler import EpochSampler
 from netbrew.training.loader.samples import samples_of
+from netbrew.training.start import takes_steps
 
 # For the generous estimate: the libraries, copies of the weights (the optimiser's, and a checkpoint on its way to the
 # store), of each layer's output (its gradient, and scratch space) and of a batch (those that are made ahead).
@@ -89,6 +90,8 @@ def _estimate(workspace: Workspace, plan: Plan, *, on_gpu: bool) -> Needs:
     largest_batch = max([feed.batch_size, *recipe.batch_sizes])
 
     weights = sum(_bytes(parameter, 0) for parameter in train.parameters)
+    if not takes_steps(plan):
+        return Needs(weights, (_LIBRARY_BYTES + _WEIGHT_COPIES * weights) // 2)
     batches = _BATCH_COPIES * _bytes(train.inputs[feed.image_input], largest_batch)
     generous = _LIBRARY_BYTES + _WEIGHT_COPIES * weights + batches
     if on_gpu:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from netbrew import memory
 from netbrew.schemas.runs import Lease, Plan
 from netbrew.storage.workspace import Workspace
+from netbrew.training.attempt import train_to_end
 from netbrew.training.distributed.cluster import ProcessEnded, Summon, worker_process
 from netbrew.training.memory_needs import check_fits, ran_out
 from netbrew.training.progress import Progress
@@ -23,8 +24,6 @@ def train(workspace: Workspace, lease: Lease, show: Callable[[Progress], None], 
                 while not (card := process.relay(show)):
                     workspace.runs.check_for_child(lease)
                 return card
-        from netbrew.training.attempt import train_to_end  # imports TensorFlow
-
         return train_to_end(workspace, lease, plan, show, summon)
     except ProcessEnded as ended:
         if memory.was_oom_killed(ended.status, kills) or (is_in_doubt and ended.status not in _SENT_BY_PEOPLE):

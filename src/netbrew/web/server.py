@@ -43,7 +43,6 @@ class BoundedHeaders(HttpToolsProtocol):
 
 def run_server(workspace: Workspace, host: str, port: int) -> None:
     """Until SIGTERM or SIGINT."""
-    os.environ.setdefault("OMP_NUM_THREADS", "1")  # requests are classified side by side, on a core each
     os.environ.update(hiding_gpus())
     config = uvicorn.Config(
         create_app(workspace),

@@ -26,25 +26,33 @@ _REFUSALS = (
 )
 
 
-def compile_outputs(graph: Graph, weights: Weights) -> Callable[[Mapping[str, Array]], dict[str, Array]]:
+def compile_outputs(
+    graph: Graph, weights: Weights, threads: int = 0, *, spins: bool = False
+) -> Callable[[Mapping[str, Array]], dict[str, Array]]:
     """The graph's outputs as a function of its inputs, which several threads may call at once.
 
+    A call uses so many `threads`, or by default all cores. If it `spins`, they stay awake throughout a call.
     Raises `SpecError` for a graph that ONNX cannot express, or that the runtime refuses.
     """
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
-    options.intra_op_num_threads = arithmetic_threads()
+    options.intra_op_num_threads = threads or arithmetic_threads()
     # A thread that waits by spinning would take its core from a web server or a training run.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spins)))
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
-        session = onnxruntime.InferenceSession(_serialised(graph, weights), options, ["CPUExecutionProvider"])
+        model = _serialised(graph, weights, arrays := Weights())
+        # The runtime copies these once. Inside the model they would be copied five times on their way to it.
+        values = [onnxruntime.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(each)) for each in arrays.values()]
+        options.add_external_initializers(list(arrays), values)
+        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     except _REFUSALS as error:
         raise SpecError(f"ONNX Runtime cannot run this net: {error}", Origin(name=graph.name)) from error
     return lambda inputs: dict(zip(graph.outputs, session.run(None, dict(inputs)), strict=True))
 
 
-def _serialised(graph: Graph, weights: Weights) -> bytes:
-    model = to_onnx(graph, weights)
+def _serialised(graph: Graph, weights: Weights, apart: Weights) -> bytes:
+    model = to_onnx(graph, weights, apart=apart)
     nodes = [step for node in model.graph.node for step in (_by_roots(node) if node.op_type == "LRN" else [node])]
     model.graph.ClearField("node")
     model.graph.node.extend(nodes)

@@ -18,6 +18,7 @@ from netbrew.graph import Array, Graph, Node, Op, ShapeError, Symbol, Value, Wei
 OPSET, IR_VERSION = 13, 7
 # Those of ONNX 1.13 (2022), only for graphs that need its LayerNormalization or its antialiased Resize.
 NEWER_OPSET, NEWER_IR_VERSION = 18, 8
+_WORTH_KEEPING_APART = 2**14  # values
 
 Operand = Value | str | Array
 """A value of the graph, the name of an ONNX tensor, or a constant."""
@@ -43,7 +44,8 @@ class Writer:
     node: Node
     """The one being written."""
 
-    def __init__(self, graph: Graph, weights: Weights) -> None:
+    def __init__(self, graph: Graph, weights: Weights, apart: Weights | None) -> None:
+        self._apart = apart
         self.opset = NEWER_OPSET if _needs_newer_opset(graph) else OPSET
         self.nodes: list[onnx.NodeProto] = []
         self.initializers: list[onnx.TensorProto] = []
@@ -160,7 +162,14 @@ class Writer:
         return self.unique.fresh(f"{self.node.origin.name or self.node.op.name}/{kind}")
 
     def _store(self, array: Array, name: str) -> str:
-        self.initializers.append(numpy_helper.from_array(np.asarray(array), name))
+        array = np.asarray(array)
+        if self._apart is None or array.dtype.kind != "f" or array.size < _WORTH_KEEPING_APART:
+            self.initializers.append(numpy_helper.from_array(array, name))
+            return name
+        self._apart[name], kind = array, helper.np_dtype_to_tensor_dtype(array.dtype)
+        stored = onnx.TensorProto(name=name, dims=array.shape, data_type=kind, data_location=onnx.TensorProto.EXTERNAL)
+        stored.external_data.add(key="location", value="memory")
+        self.initializers.append(stored)
         return name
 
 
@@ -185,8 +194,11 @@ def element_type(value: Value) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(value.type.dtype))
 
 
-def to_onnx(graph: Graph, weights: Weights, metadata: Mapping[str, str] | None = None) -> onnx.ModelProto:
-    writer = Writer(graph, weights)
+def to_onnx(
+    graph: Graph, weights: Weights, metadata: Mapping[str, str] | None = None, *, apart: Weights | None = None
+) -> onnx.ModelProto:
+    """With `apart`, the large arrays are put there by name, and the model has them as external data."""
+    writer = Writer(graph, weights, apart)
     if sum(array.nbytes for array in writer.arrays.values()) > onnx.checker.MAXIMUM_PROTOBUF:
         raise SpecError("the weights are over the 2 GB that one ONNX file holds", Origin(name=graph.name))
     for node in graph.nodes:

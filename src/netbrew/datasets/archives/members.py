@@ -15,6 +15,8 @@ _CLUTTER = re.compile(
     r"|(?:(?:eh)?thumbs\.db|desktop\.ini|Icon\r|[^/]*:Zone\.Identifier)$)",
     re.IGNORECASE,
 )
+# Most names need no tidying, and are too short of dots and signs to be clutter.
+_PLAIN_NAME = re.compile(r"(?:[a-zA-Z0-9][a-zA-Z0-9_-]*/)*[a-zA-Z0-9][a-zA-Z0-9_-]*\.(?:png|jpe?g|PNG|JPE?G)")
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 _ANY_EXPANSION_BELOW = 256 * 2**20
 
@@ -53,6 +55,8 @@ class Gate:
         With `is_unicode`, the archive itself says how the name is encoded, and no code page is considered.
         """
         self.count(entries=1, size=size)
+        if _PLAIN_NAME.fullmatch(raw_name):
+            return raw_name
         name = raw_name if is_unicode or raw_name.isascii() else "/".join(map(self._decoded, raw_name.split("/")))
         name = unicodedata.normalize("NFC", name).replace("\\", "/")
         parts = [part for part in name.split("/") if part not in ("", ".")]

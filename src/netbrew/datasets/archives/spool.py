@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import accumulate
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -20,9 +21,7 @@ from netbrew.errors import Origin
 IMAGE_NAME = re.compile(
     r"\.(?:png|jpe?g|jpe|jfif|bmp|gif|p[bgpn]m|tiff?|webp|avif|jp2|hei[cf]|hif|dcm|dicom)$", re.IGNORECASE
 )
-_DATABASE_FILE = re.compile(
-    r"(?:^|/)(?:(?:data|lock)\.mdb|\d{6,}\.(?:ldb|sst|log)|MANIFEST-\d+|CURRENT|LOCK|LOG|LOG\.old)$"
-)
+_DATABASE_FILE = re.compile(r"(?:data|lock)\.mdb|\d{6,}\.(?:ldb|sst|log)|MANIFEST-\d+|CURRENT|LOCK|LOG|LOG\.old")
 _BATCH_FILES, _BATCH_BYTES = 512, 2 * 2**20
 _CHUNK = 8 * 2**20
 
@@ -77,7 +76,9 @@ class Spool:
         return np.frombuffer(self._sketches, THUMBNAIL)
 
     def read(self, entry: int) -> bytes:
-        return self.extent(entry).read()
+        if entry in self._long_texts:
+            return self._long_texts[entry].read()
+        return os.pread(self._file.fileno(), self._sizes[entry], self._offsets[entry])
 
     def extent(self, entry: int) -> Extent:
         return self._long_texts.get(entry) or Extent(self._file, self._offsets[entry], self._sizes[entry])
@@ -118,23 +119,31 @@ class Spool:
         batch, size = [], 0
         for name, sample in samples:
             self.names.append(name)
-            self._offsets.append(self._file.tell())
-            self._sizes.append(self._file.write(sample[0]))
             batch.append(sample)
             size += len(sample[0])
             if len(batch) == _BATCH_FILES or size >= _BATCH_BYTES:
-                yield batch
+                yield self._written(batch)
                 batch, size = [], 0
         if batch:
-            yield batch
+            yield self._written(batch)
+
+    def _written(self, batch: list[Sample]) -> list[Sample]:
+        sizes = [len(data) for data, _ in batch]
+        self._offsets += accumulate(sizes[:-1], initial=self._file.tell())
+        self._sizes += sizes
+        self._file.writelines(data for data, _ in batch)
+        return batch
 
     def _files_to_examine(self, members: Iterable[Member]) -> Iterator[tuple[str, Sample]]:
         limit, encoding = self.gate.settings.max_file_bytes, Encoding.FILE.value
         for member in members:
-            if _DATABASE_FILE.search(member.name):
+            if _DATABASE_FILE.fullmatch(member.name, member.name.rfind("/") + 1):
                 # LMDB maps a whole file, so it needs one of its own.
                 file = self._files.enter_context(self._scratch()) if member.name.endswith("data.mdb") else self._file
                 self.database_files[member.name] = _copy(member, file)
+                continue
+            if member.size <= min(HEAD_BYTES, limit):
+                yield member.name, (member.read(member.size), encoding)
                 continue
             head = member.read(min(member.size, HEAD_BYTES))
             if member.size > HEAD_BYTES and has_rows(head):  # it is many samples, and is never in memory whole

@@ -42,8 +42,8 @@ def holds_defects(survey: Survey) -> bool:
     options = survey.options
     if options.problem or options.layout:
         return options.problem == "anomaly"
-    names = [name for _, name in survey.images if not _in_mask_folder(name)]
-    folders = [folder.split("/") for folder in {name.rpartition("/")[0] for name in names}]
+    paths = {name.rpartition("/")[0] for _, name in survey.images}
+    folders = [path.split("/") for path in paths if not _in_mask_folder(f"{path}/")]
     training = [parts for parts in folders if split_along("/".join(parts)) == SplitName.TRAIN]
     if not training or not all(len(parts) > 1 and _verdict(parts[-1]) == GOOD for parts in training):
         return False

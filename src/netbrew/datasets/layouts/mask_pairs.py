@@ -31,6 +31,7 @@ _PREFIX = re.compile(r"[a-z]+[\s_.-]*(?=.)")
 _PREVIEW = re.compile(r"(?<![a-z])(?:vi[sz]|visuali[sz](?:ations?|ed)|overlays?|previews?|thumb(?:nail)?s?)(?![a-z])")
 _HINTS_AT_MASKS = re.compile(r"mask|label|annot|seg|truth|target|matte|trimap|manual|binary", re.IGNORECASE)
 _FIRST_NUMBER = re.compile(r"\D*0*[01]\D*")
+_NUMBERED = re.compile(r"[a-zA-Z]*[ _.-]*([0-9]+)\.[a-zA-Z]+")
 _FILES_PROBED, _FILES_A_SERIES = 48, 5
 
 
@@ -71,7 +72,7 @@ class _File(NamedTuple):
 def pair_up(spool: Spool, images: Images) -> Pairing | None:
     """None unless some files are masks, and so many of their names fit images that it cannot be chance."""
     content = cache(lambda entry: content_of(spool, entry))
-    if not _may_have_masks(spool, images, content):
+    if not _may_have_masks(spool, images, content) or _are_numbered_apart(images):
         return None
     series = defaultdict(list)
     for file in _with_tags(images):
@@ -95,6 +96,12 @@ def _may_have_masks(spool: Spool, images: Images, content: Callable[[int], Conte
         return True
     found = Counter(content(entry) for entry, _ in sample)
     return min(found[Content.MASK] + found[Content.BLANK], found[Content.PHOTO]) >= len(sample) / 10
+
+
+def _are_numbered_apart(images: Images) -> bool:
+    """Whether each name ends in a number of its own, so that no two can pair."""
+    numbers = {found[1] for _, name in images if (found := _NUMBERED.fullmatch(name, name.rfind("/") + 1))}
+    return len(numbers) == len(images)
 
 
 def _parts(entry: int, name: str) -> _File:

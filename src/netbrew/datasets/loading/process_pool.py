@@ -8,6 +8,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 from typing import TypeVar
 
 import cv2
@@ -33,34 +35,37 @@ def map_on_all_cores(function: Callable[[Job], Result], jobs: Iterable[Job]) -> 
         yield result
         if cores > 1 and spent >= WORTH_PROCESSES_AFTER:
             break
-    pool, pending = _Pool(cores), deque[Future[Result]]()
+    with closing(_Children()) as children:
+        yield from map_in_threads(partial(children.call, function), jobs, cores)
+
+
+def map_in_threads(
+    function: Callable[[Job], Result], jobs: Iterable[Job], threads: int
+) -> Generator[Result, None, None]:
+    """`map` for a function that spends its time outside the interpreter, reading only a little ahead."""
+    pool, pending = ThreadPoolExecutor(threads), deque[Future[Result]]()
     try:
         for job in jobs:
             pending.append(pool.submit(function, job))
-            if len(pending) > 3 * cores:
+            if len(pending) > 3 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.close()
+        pool.shutdown(cancel_futures=True)
 
 
-class _Pool:
-    """A thread for each process, which feeds it and waits for its answers."""
+class _Children:
+    """A process for each thread, which feeds it and waits for its answers."""
 
-    def __init__(self, size: int) -> None:
-        self._threads = ThreadPoolExecutor(size)
+    def __init__(self) -> None:
         self._children: dict[int, Child] = {}
 
-    def submit(self, function: Callable[[Job], Result], job: Job) -> Future[Result]:
-        return self._threads.submit(self._call, function, job)
-
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
         for child in self._children.values():
             child.close()
 
-    def _call(self, function: Callable[[Job], Result], job: Job) -> Result:
+    def call(self, function: Callable[[Job], Result], job: Job) -> Result:
         thread = threading.get_ident()
         try:
             if thread not in self._children:

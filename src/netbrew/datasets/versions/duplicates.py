@@ -8,6 +8,7 @@ Mirrored and turned copies are found by the same search, once every thumbnail is
 """
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -29,10 +30,12 @@ _ORIENTATIONS = np.array([np.rot90(cells, turns).ravel() for cells in (_CELLS, _
 def duplicate_groups(pixel_hashes: Array, thumbnails: Array, labels: Array, known: Array) -> Array:
     """A number for each image, which its copies share. `known` has those of the first images, found earlier."""
     _, distinct, inverse = np.unique(pixel_hashes, return_index=True, return_inverse=True)
-    near = distinct[_near_pairs(thumbnails, distinct, is_new=distinct >= len(known))]
-    copies = [near, np.stack([np.arange(len(pixel_hashes)), distinct[inverse]]), links_between_equal(known)]
-    oriented, owners = _in_standard_orientation(thumbnails, distinct)
-    turned = owners[_near_pairs(oriented, np.arange(len(owners)), is_new=owners >= len(known))]
+    with ThreadPoolExecutor(1) as beside:
+        near = beside.submit(_near_pairs, thumbnails, distinct, is_new=distinct >= len(known))
+        oriented, owners = _in_standard_orientation(thumbnails, distinct)
+        turned = owners[_near_pairs(oriented, np.arange(len(owners)), is_new=owners >= len(known))]
+    exact = np.stack([np.arange(len(pixel_hashes)), distinct[inverse]])
+    copies = [distinct[near.result()], exact, links_between_equal(known)]
     # A turned 6 is a 9, so a turned image is a copy only under the same label.
     turned_groups = components(len(pixel_hashes), [*copies, turned]) * (int(labels.max(initial=0)) + 1) + labels
     return components(len(pixel_hashes), [*copies, links_between_equal(turned_groups)])

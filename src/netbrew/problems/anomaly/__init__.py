@@ -5,7 +5,6 @@ from netbrew.problems.base import Problem
 from netbrew.problems.whole_image import data
 
 ANOMALY = Problem(
-    "anomaly",
     "defect",
     data,
     head,

@@ -6,18 +6,19 @@ the other folds, as a new image would be, and the threshold costs no training im
 
 import logging
 import time
+from contextlib import closing
 from dataclasses import replace
 from tempfile import TemporaryFile
 from typing import IO
 
 import numpy as np
 
-from netbrew.errors import InputError, NetbrewError, format_list
+from netbrew.errors import InputError, format_list
 from netbrew.formats.base import DataFacts, Source, Trainable
 from netbrew.formats.dsl.wiring import IMAGE
 from netbrew.graph import Array
 from netbrew.graph.passes import with_preprocessing
-from netbrew.models.runtime import predictor
+from netbrew.models.runtime import backbone_outputs
 from netbrew.presets.backbones import BACKBONES, PATCHES
 from netbrew.problems.anomaly import head
 from netbrew.problems.anomaly.memory import Coreset, calibrate, distances_from, threshold_for
@@ -116,18 +117,16 @@ def _folds(job: FitJob) -> Array:
 
 def _remember(job: FitJob, folds: Array, coresets: list[Coreset], held_out: IO[bytes]) -> int:
     """Give each image's patches to its fold, and the first images' to a file. Returns how many there was time for."""
-    run = predictor(with_preprocessing(job.graph, job.preprocessing, None)[0], job.weights)
+    graph, count = with_preprocessing(job.graph, job.preprocessing, None)[0], len(folds)
     pixels, began = job.images.pixels(job.preprocessing.image), time.monotonic()
     fewest = max(_FEWEST_IN_TIME, int(np.argmax(folds != folds[0])) + 1)
-    for index, fold in enumerate(folds.tolist()):
-        if index >= fewest and time.monotonic() - began > job.seconds:
-            return index
-        (grid,) = run(pixels[[index]])
-        patches = grid.reshape(-1, grid.shape[-1])
-        if not np.isfinite(patches).all():
-            raise NetbrewError("the backbone's features are not finite numbers; check its weights")
-        coresets[fold].add(patches)
-        if index < _MOST_HELD_OUT:
-            np.save(held_out, patches)
-        job.alive()
-    return len(folds)
+    images = (pixels[[index]] for index in range(count))
+    with closing(backbone_outputs(graph, job.weights, images, count, np.concatenate)) as grids:
+        for index, (fold, grid) in enumerate(zip(folds.tolist(), grids, strict=True)):
+            if index >= fewest and time.monotonic() - began > job.seconds:
+                return index
+            coresets[fold].add(patches := grid.reshape(-1, grid.shape[-1]))
+            if index < _MOST_HELD_OUT:
+                np.save(held_out, patches)
+            job.alive()
+    return count

@@ -5,7 +5,6 @@ from netbrew.problems.classification import explain, gate, head, metrics, predic
 from netbrew.problems.whole_image import data, presets
 
 CLASSIFICATION = Problem(
-    "classification",
     "class",
     data,
     head,

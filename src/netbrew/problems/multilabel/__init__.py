@@ -6,7 +6,6 @@ from netbrew.problems.whole_image import data, presets
 
 MULTILABEL = Problem(
     "multilabel",
-    "multilabel",
     data,
     head,
     presets,

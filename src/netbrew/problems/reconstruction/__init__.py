@@ -3,6 +3,4 @@
 from netbrew.problems.base import Problem
 from netbrew.problems.reconstruction import data, gate, head, metrics, predict, presets, report
 
-RECONSTRUCTION = Problem(
-    "reconstruction", "image", data, head, presets, predict, metrics, report, gate.ReconstructionScorer
-)
+RECONSTRUCTION = Problem("image", data, head, presets, predict, metrics, report, gate.ReconstructionScorer)

@@ -3,4 +3,4 @@
 from netbrew.problems.base import Problem
 from netbrew.problems.segmentation import data, gate, head, metrics, predict, presets, report
 
-SEGMENTATION = Problem("segmentation", "mask", data, head, presets, predict, metrics, report, gate.MaskScorer)
+SEGMENTATION = Problem("mask", data, head, presets, predict, metrics, report, gate.MaskScorer)

@@ -7,6 +7,7 @@ often, how late or whether an upload is announced.
 import hashlib
 import logging
 import posixpath
+import threading
 import time
 import uuid
 from collections import deque
@@ -36,6 +37,9 @@ from netbrew.storage.workspace import Workspace
 
 logger = logging.getLogger("netbrew")
 
+NOTICED, RUN_IS_DUE = threading.Event(), threading.Event()
+"""They wake this process's dispatcher. That of another process finds the same in its next round."""
+
 _RETRY_SECONDS = 60  # before an archive that could not be copied is tried again
 _PATIENCE_SECONDS = 5 * QUIET_SECONDS  # how long `take` waits for specs to stand still
 _BASENAME_BYTES = 200
@@ -60,9 +64,15 @@ def _warn_once(message: str) -> None:
 
 def notice(workspace: Workspace, project: str, owner: str | None = None) -> bool:
     """Have the inbox looked at soon, even if this process ends now. With `owner`, only if it is that user's."""
-    if owner:
-        return bool(workspace.database.execute(_OWNERS_NOTICE, name=project, user=owner))
-    return bool(workspace.database.execute(_NOTICE, project=project))
+    database = workspace.database
+    rows = (
+        database.execute(_OWNERS_NOTICE, name=project, user=owner)
+        if owner
+        else database.execute(_NOTICE, project=project)
+    )
+    if rows:
+        NOTICED.set()
+    return bool(rows)
 
 
 class Intake:
@@ -158,7 +168,10 @@ class Intake:
                 is_arriving = True
             elif run := self._try(project, entry, partial(self._claim, project, entry, setup, problem)):
                 runs.append(run)
-        return runs if is_arriving else runs + debounce.close_if_due(self._workspace, project)
+        runs += [] if is_arriving else debounce.close_if_due(self._workspace, project)
+        if runs:
+            RUN_IS_DUE.set()
+        return runs
 
     def unclaimed(self, project: str, entries: Sequence[Entry]) -> list[Entry]:
         query = select(UploadRow.name, UploadRow.stamp).where(UploadRow.project == project)

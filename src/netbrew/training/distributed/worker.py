@@ -19,9 +19,11 @@ from netbrew.schemas.computing import Heartbeat
 from netbrew.schemas.runs import Lease
 from netbrew.storage.faults import is_transient
 from netbrew.storage.workspace import Workspace
+from netbrew.training.attempt import train_here, train_to_end
 from netbrew.training.distributed.cluster import BEAT_SECONDS, Cluster, PeerLost, Rendezvous, check_peer_host
 from netbrew.training.memory_needs import explaining_lack_of_memory
 from netbrew.training.progress import watching_features
+from netbrew.training.start import load_start, takes_steps
 from netbrew.training.supervisor import plan_of
 
 
@@ -61,14 +63,16 @@ def _wait_for_all(rendezvous: Rendezvous, rank: int, own: Heartbeat, machines: i
 
 
 def _train(workspace: Workspace, lease: Lease, rank: int) -> str | None:
+    show, plan = partial(tell_parent, "progress"), plan_of(workspace, lease)
+    if (machines := plan.recipe.machines) == 1 and not takes_steps(plan):
+        with watching_features(show):
+            return train_to_end(workspace, lease, plan, show)
     start_tensorflow()
     import tensorflow as tf
 
-    from netbrew.training.attempt import follow_chief, train_here, train_to_end
+    from netbrew.training.descent import Descent
 
-    show = partial(tell_parent, "progress")
-    plan = plan_of(workspace, lease)
-    if (machines := plan.recipe.machines) == 1:
+    if machines == 1:
         try:
             with watching_features(show):
                 return train_to_end(workspace, lease, plan, show)
@@ -79,7 +83,7 @@ def _train(workspace: Workspace, lease: Lease, rank: int) -> str | None:
     threading.Thread(target=_keep_beating, args=(rendezvous, rank, own), daemon=True).start()
     cluster = _wait_for_all(rendezvous, rank, own, machines)
     if rank:
-        follow_chief(workspace, lease, plan, cluster)
+        Descent(workspace, lease, plan, cluster).follow(load_start(workspace, lease, plan))
         return None
     with watching_features(show):
         return train_here(workspace, lease, plan, show, cluster)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import chain
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -17,14 +18,13 @@ import numpy as np
 from netbrew.datasets import Split
 from netbrew.datasets.loading import image_tasks
 from netbrew.datasets.loading.pixel_cache import check_channels
-from netbrew.datasets.loading.process_pool import map_on_all_cores
-from netbrew.errors import Damaged, NetbrewError
+from netbrew.errors import Damaged
 from netbrew.graph import Array, Graph, Weights
 from netbrew.graph.passes import prune, with_preprocessing
 from netbrew.graph.serial import dump_graph, dump_weights, load_weights
 from netbrew.graph.types import known
 from netbrew.models.model import Model
-from netbrew.models.runtime import predictor
+from netbrew.models.runtime import backbone_outputs
 from netbrew.presets.backbones import FEATURES
 from netbrew.schemas.preprocessing import Preprocessing
 from netbrew.storage.blobs import BlobStore, key_of
@@ -33,11 +33,11 @@ from netbrew.training.progress import features_computed
 FORMAT_VERSION = 1
 """It is part of an extractor's id. Raise it too if decoding or an operator comes to give other numbers."""
 AREA, _INDEXES = "features", "features/index"
-_BLOCK_IMAGES, _BATCH_IMAGES = 512, 4
+_BLOCK_IMAGES = 512
 
 
 class Extractor:
-    """Runs a net as far as one of its `tensors`, in ONNX Runtime."""
+    """Runs a net as far as one of its `tensors`."""
 
     def __init__(self, graph: Graph, tensor: str, weights: Weights, preprocessing: Preprocessing) -> None:
         value = graph.tensors[tensor]
@@ -54,19 +54,15 @@ class Extractor:
         if not len(split):
             return
         check_channels(split.reader, self._image.channels)
-        run, image = predictor(self._graph, self._weights), self._image
+        image = self._image
         load = partial(image_tasks.load, image_format=image, dtype=np.float32)
-        samples = split.reader.batches(4 * image.height * image.width * image.channels)
-        features_computed(done := 0, len(split))
-        with closing(map_on_all_cores(load, samples)) as batches:
-            for pixels in batches:
-                for start in range(0, len(pixels), _BATCH_IMAGES):
-                    found = run(pixels[start : start + _BATCH_IMAGES])
-                    if not np.isfinite(found).all():
-                        raise NetbrewError("the backbone's features are not finite numbers; check its weights")
-                    features_computed(done := done + len(found), len(split))
-                    yield from found
-                    alive()
+        samples = chain.from_iterable(split.reader.batches(4 * image.height * image.width * image.channels))
+        features_computed(0, len(split))
+        with closing(backbone_outputs(self._graph, self._weights, samples, len(split), load)) as rows:
+            for done, row in enumerate(rows, 1):
+                features_computed(done, len(split))
+                yield row
+                alive()
 
 
 def features_of(
