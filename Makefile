@@ -38,11 +38,12 @@ CAFFE ?= .tools/caffe
 
 bench: $(INSTALLED) $(TORCH) $(CAFFE)/bin/caffe
 	$(BIN)/python -m benchmarks.training --torch $(TORCH) --caffe $(CAFFE) $(BENCH)
+	$(BIN)/python -m benchmarks.fine_tuning --torch $(TORCH)
 	$(BIN)/python -m benchmarks.predict --caffe $(CAFFE)
 
 .tools/torch/bin/python:
 	$(PYTHON) -m venv .tools/torch
-	.tools/torch/bin/pip install -q torch==2.13.0 numpy || { rm -rf .tools/torch; false; }
+	.tools/torch/bin/pip install -q torch==2.13.0 numpy transformers || { rm -rf .tools/torch; false; }
 
 $(CAFFE)/bin/caffe:
 	scripts/install-caffe "$(abspath $(CAFFE))"

@@ -71,6 +71,12 @@ NETS = {
     "ResNet-20": Net(64, 32, 3, _RESNET),
 }
 
+RESNET_18 = (
+    *(*_normalised(64, 7, 2), RELU, _MAX),
+    *(layer for width in (64, 128, 256, 512) for stride in (1 + (width > 64), 1) for layer in _residual(width, stride)),
+    *(Layer("mean", kernel=7), _SCORES),
+)
+
 # The widths are those of table 1 in Szegedy and others, "Going deeper with convolutions" (2014).
 GOOGLENET = (
     *(*_rectified(64, 7, 2), _MAX, Layer("lrn"), *_rectified(64, 1), *_rectified(192, 3), Layer("lrn"), _MAX),

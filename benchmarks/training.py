@@ -32,6 +32,7 @@ FOR_PEERS = 3200
 """Images. It is a multiple of each batch size."""
 _SOLVER = f"""net: "net.prototxt" base_lr: {nets.RATE} momentum: {nets.MOMENTUM} weight_decay: {nets.DECAY}
 lr_policy: "fixed" max_iter: 100000000 solver_mode: CPU"""
+AUGMENTED, _AUGMENTATIONS = "netbrew with augmentation", "[random_translate, random_rotate, random_brightness]"
 _HYPERTHREADS = Path("/sys/devices/system/cpu/smt/active")
 _PRODUCTS = """
 import time, numpy as np
@@ -88,6 +89,7 @@ def line_up(name: str, folder: Path, given: argparse.Namespace) -> dict[str, Con
 
     command = ("train", given.images, "--solver", "solver.prototxt", *(f"--set={pair}" for pair in given.set))
     contenders = {"netbrew": python("whole_loop", *command), "its step alone": python("bare_step", *given.set)}
+    contenders[AUGMENTED] = python("whole_loop", *command, f"--set=augmentations={_AUGMENTATIONS}")
     shares_cores = _HYPERTHREADS.exists() and _HYPERTHREADS.read_text().strip() == "1"
     ways = itertools.product(("channels_last", "contiguous_format"), {CORES, max(1, CORES // (1 + shares_cores))})
     for layout, threads in ways if given.torch else ():
@@ -114,7 +116,8 @@ def time_net(name: str, folder: Path, given: argparse.Namespace, peak: float) ->
     ours = contenders["netbrew"]
     reached = statistics.median(ours.rates) * net.batch * operations_per_image(graph) / 1e9
     print(f"  netbrew does the work of {reached:.0f} GFLOP/s, which is {reached / peak:.0%} of the matrix rate")
-    return {peer.partition(",")[0]: ratio(ours, each) for peer, each in contenders.items()}
+    augmented = {"its step alone, with augmentation,": ratio(contenders[AUGMENTED], contenders["its step alone"])}
+    return {peer.partition(",")[0]: ratio(ours, each) for peer, each in contenders.items()} | augmented
 
 
 def time_start(folder: Path, images: Path) -> float:
@@ -134,10 +137,11 @@ def time_start(folder: Path, images: Path) -> float:
 
 def judge(ratios: dict[str, dict[str, float]], start: float) -> None:
     for peer, on_each, on_average in (
-        ("PyTorch", 1, 1.2),
+        ("PyTorch", 1.2, 1.45),
         ("Keras", 1.5, 0),
         ("Caffe", 0, 3.5),
-        ("its step alone", 0.9, 0),
+        ("its step alone", 0.97, 0),
+        ("its step alone, with augmentation,", 0.97, 0),
     ):
         found = {name: of_net[peer] for name, of_net in ratios.items() if peer in of_net}
         if not found:

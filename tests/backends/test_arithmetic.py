@@ -89,7 +89,7 @@ def traced(graph, arithmetic, batch=3, bias=1, margin=0):
 def test_a_net_of_wide_convolutions_goes_through_the_fourier_transform(batch):
     expected, plain = traced(wide_net(), Arithmetic())
 
-    found, kinds = traced(wide_net(), Arithmetic(fourier=True), batch)
+    found, kinds = traced(wide_net(), Arithmetic(transforms=True), batch)
 
     assert ("Conv2D", "float32") in plain - kinds
     for ours, direct in zip(found, expected, strict=True):
@@ -99,7 +99,7 @@ def test_a_net_of_wide_convolutions_goes_through_the_fourier_transform(batch):
 def test_a_black_background_gives_a_bias_of_zero_no_gradient():
     graph = wide_net(layer("ReLU", "a", "a", name="first"))
 
-    found, expected = (traced(graph, Arithmetic(fourier=on), bias=0, margin=8)[0] for on in (True, False))
+    found, expected = (traced(graph, Arithmetic(transforms=on), bias=0, margin=8)[0] for on in (True, False))
 
     for ours, direct in zip(found, expected, strict=True):
         assert_close(ours, direct.numpy())
@@ -133,7 +133,7 @@ def test_a_large_kernel_on_large_images_needs_no_table_of_gigabytes():
 )
 def test_other_convolutions_stay_direct(settings, channels):
     graph = graph_of(conv(f"num_output: 32 {settings}"), x=(64, channels, 16, 16))
-    program = Program(graph, Variables([graph], random_weights(graph)), Arithmetic(fourier=True))
+    program = Program(graph, Variables([graph], random_weights(graph)), Arithmetic(transforms=True))
 
     run = tf.function(lambda x: program({"x": x}).outputs, autograph=False).get_concrete_function(
         tf.zeros((2, channels, 16, 16))

@@ -76,12 +76,15 @@ def hardware_for(recipe: Recipe, cluster: Cluster | None = None) -> Hardware:
         f"this {name} has no bfloat16, so training goes on in float32": recipe.mixed_precision and not bfloat16,
         "xla is for one device, so training goes on without it": recipe.xla and not xla,
     }
+    is_plain_cpu = not gpus and not bfloat16
     counted = name if count == 1 else f"{count} x {name}"
     return Hardware(
         name=counted
         + (f" of each of {len(cluster.addresses)} machines" if cluster else "")
         + " in bfloat16" * bfloat16,
-        arithmetic=Arithmetic(bfloat16, fourier=recipe.convolution == "fastest" and not gpus and not bfloat16),
+        arithmetic=Arithmetic(
+            bfloat16, transforms=recipe.convolution == "fastest" and is_plain_cpu, for_cpu=is_plain_cpu
+        ),
         xla=xla,
         feeds="GPU:0" if gpus and not strategy else None,
         strategy=strategy,

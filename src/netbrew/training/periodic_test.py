@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +18,7 @@ class PeriodicTest:
     """Always the same first `most_batches`, so that tests compare; and no image twice, where Caffe would wrap."""
 
     def __init__(self, loader: Loader, variables: Variables, arithmetic: Arithmetic, most_batches: int = 0) -> None:
+        arithmetic = replace(arithmetic, batch=loader.batches.feed.batch_size)
         self._loader, program, batches = loader, Program(loader.graph, variables, arithmetic), loader.batches
         self._count = min(batches.size, most_batches * batches.feed.batch_size or batches.size)
 

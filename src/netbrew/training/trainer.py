@@ -60,7 +60,8 @@ class Trainer:
         validation: Loader | None = None,
         hardware: Hardware = PLAIN,
     ) -> None:
-        self._recipe, self._train, self._logger, self._hardware = recipe, train, logger, hardware
+        self._recipe, self._train, self._logger = recipe, train, logger
+        self._hardware = replace(hardware, arithmetic=replace(hardware.arithmetic, batch=train.batches.feed.batch_size))
         self._variables = Variables([train.graph, test.graph], start.weights)
         self._optimiser = Optimiser(recipe, train.graph, self._variables, start.history)
         as_served = replace(hardware.arithmetic, bfloat16=False)

@@ -120,11 +120,15 @@ class Emitter(ABC):
 
     def normalize(self, op: ops.Normalize, node: Node, x: Tensor, scale: Node | None) -> Tensor:
         """x has the normalised axis last."""
+        return self.standardize(x, *self.statistics(node), op.epsilon, scale)
+
+    def statistics(self, node: Node) -> tuple[Tensor, Tensor]:
+        """The mean and the variance by which a `Normalize` works."""
         mean, variance, *counts = map(self.get, node.inputs[1:])
         for count in counts:
             share = K.divide_no_nan(K.ones_like(count), count)
             mean, variance = mean * share, variance * share
-        return self.standardize(x, mean, variance, op.epsilon, scale)
+        return mean, variance
 
     def batch_normalize(
         self, op: ops.BatchNormalize, node: Node, x: Tensor, scale: Node | None

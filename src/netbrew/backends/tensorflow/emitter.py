@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from netbrew.backends.keras import rules, stock  # noqa: F401  rules fills the table
 from netbrew.backends.keras.emitter import Emitter, Sliding, Tensor, by_group, is_depthwise
-from netbrew.backends.keras.orders import Order, batch_last, kernel_order
-from netbrew.backends.tensorflow import fourier
+from netbrew.backends.keras.orders import Order, batch_last, channels_last, kernel_order
+from netbrew.backends.tensorflow import fourier, gradients, winograd
 from netbrew.backends.tensorflow.variables import Variables
-from netbrew.graph import Array, Graph, Node, Parameter, ops
+from netbrew.graph import Array, Graph, Node, Parameter, Value, ops
 from netbrew.graph.types import known
 
 _DATA_FORMATS = {3: "NWC", 4: "NHWC", 5: "NDHWC"}
@@ -25,8 +25,12 @@ _IN_ANY_PRECISION = (ops.Add, ops.AveragePool, ops.Concat, ops.MaxPool, ops.Relu
 class Arithmetic:
     bfloat16: bool = False
     """For the products, and for the work between them that loses nothing by it."""
-    fourier: bool = False
-    """For the convolutions where that takes less time on a CPU."""
+    transforms: bool = False
+    """Fourier's or Winograd's, for the convolutions where that takes less time on a CPU."""
+    for_cpu: bool = False
+    """Whether to choose kernels by their speed on a CPU."""
+    batch: int = 0
+    """The size to choose for, if not the graph's own."""
 
 
 class TensorFlowEmitter(Emitter):
@@ -37,12 +41,57 @@ class TensorFlowEmitter(Emitter):
         self._variables = variables
         self._seed = seed
         self._draws = 0
+        self._folded: set[Node] = set()
 
     def emit_node(self, node: Node) -> None:
         self._in_bfloat16 = self._arithmetic.bfloat16 and self._takes_bfloat16(node)
-        if not (isinstance(node.op, ops.Conv) and self._arithmetic.fourier and self._by_fourier(node.op, node)):
+        if isinstance(node.op, ops.Conv):
+            self._emit_conv(node.op, node)
+        elif isinstance(node.op, ops.Gelu) and self._arithmetic.for_cpu:
+            x, order = self.held(node.inputs[0])
+            self.put(node.outputs[0], gradients.gelu(x), order)
+        elif node not in self._folded:
             super().emit_node(node)
         self._in_bfloat16 = False
+
+    def _emit_conv(self, op: ops.Conv, node: Node) -> None:
+        folded = self._with_normalisation(op, node) if self._arithmetic.for_cpu else None
+        # After a normalisation, no ReLU minds that Winograd's way gives not quite 0 for a window of zeros.
+        readers, node = self.graph.readers.get(node.outputs[0], []), folded or node
+        is_normalised = folded or all(isinstance(reader.op, ops.BatchNormalize) for reader in readers)
+        spectral = fourier.plan(op, node, self.graph) if self._arithmetic.transforms else None
+        batch = self._arithmetic.batch or self.graph.batch_size or 1
+        channels, filters = (known(op.channels(value.type)) for value in (node.inputs[0], node.outputs[0]))
+        if spectral and is_normalised and winograd.is_faster(op, node, batch):
+            order = (*channels_last(op)[1:3], 0, channels_last(op)[3])
+            y = winograd.convolve(self.get(node.inputs[0], order), self._kernel(node), op.window)
+            self.put(node.outputs[0], self._with_bias(node, y), order)
+        elif spectral and fourier.is_faster(spectral, channels, filters, batch):
+            self._by_fourier(op, node, spectral)
+        else:
+            super().emit_node(node)
+
+    def _with_normalisation(self, op: ops.Conv, node: Node) -> Node | None:
+        """A convolution that also does the normalisation by stored statistics after it, by another kernel and bias.
+
+        That spares eight passes over the images, forwards and backwards.
+        """
+        result, axis = node.outputs[0], channels_last(op)[-1]
+        reader, *others = self.graph.readers.get(result) or [node]
+        if others or result in self.graph.results or not isinstance(normalize := reader.op, ops.Normalize):
+            return None
+        if normalize.axis != axis or not all(isinstance(each, Parameter) for each in reader.inputs[1:]):
+            return None
+        scale, kernel = self.scale_after(reader, axis), self._kernel(node)
+        mean, variance = self.statistics(reader)
+        operands = [self.get(operand) for operand in scale.inputs[1:]] if scale else [1.0]
+        factor = tf.math.rsqrt(variance + normalize.epsilon) * operands[0]
+        bias = factor * (self.get(node.inputs[2]) - mean if node.inputs[2:] else -mean)
+        new_kernel, new_bias = Value(node.inputs[1].type), Value(reader.inputs[1].type)
+        self.put(new_kernel, kernel * factor, kernel_order(node))
+        self.put(new_bias, sum(operands[1:], start=bias))
+        self._folded.add(reader)
+        return Node(op, (node.inputs[0], new_kernel, new_bias), (scale or reader).outputs[:1], node.origin)
 
     def as_needed(self, tensor: Tensor) -> Tensor:
         if tensor.dtype in (tf.float32, tf.bfloat16):
@@ -54,23 +103,15 @@ class TensorFlowEmitter(Emitter):
             return all(self.stored(value)[0].dtype == tf.bfloat16 for value in node.inputs)
         return isinstance(node.op, _PRODUCTS)
 
-    def _by_fourier(self, op: ops.Conv, node: Node) -> bool:
-        """Emit the convolution, if that is the faster way."""
-        convolve = fourier.plan(op, node, self.graph)
-        if convolve is None:
-            return False
-        channels, filters = (known(op.channels(value.type)) for value in (node.inputs[0], node.outputs[0]))
-        if not fourier.is_faster(convolve, channels, filters, self.graph.batch_size or 1):
-            return False
+    def _by_fourier(self, op: ops.Conv, node: Node, convolve: fourier.Fourier) -> None:
         x, bias = self.get(node.inputs[0], batch_last(op)), [self.get(value) for value in node.inputs[2:]]
         # Any other bias hides the rounding. Most are 0 for the first step alone.
         lacks_bias = tf.reduce_any(bias[0] == 0) if bias else tf.constant(True)
         y = convolve.with_exact_zeros(convolve(x, self._kernel(node)), x, lacks_bias)
         if bias:  # many times faster than a sum that broadcasts
-            flat = tf.reshape(y, (y.shape[0] * y.shape[1], filters, -1))
+            flat = tf.reshape(y, (y.shape[0] * y.shape[1], y.shape[2], -1))
             y = tf.reshape(tf.nn.bias_add(flat, bias[0], "NCW"), (*y.shape[:3], -1))
         self.put(node.outputs[0], y, batch_last(op))
-        return True
 
     def parameter(self, parameter: Parameter) -> tuple[Tensor, Order]:
         return tf.convert_to_tensor(self._variables.by_name[parameter.name]), self._variables.orders[parameter.name]
@@ -101,14 +142,27 @@ class TensorFlowEmitter(Emitter):
         return tf.nn.experimental.stateless_dropout(x, rate, self._seed_for(node))
 
     def dense(self, node: Node, x: Tensor) -> Tensor:
-        return self._with_bias(node, tf.matmul(x, self._kernel(node)))
+        return self._product(node, x, self._kernel(node))
+
+    def _product(self, node: Node, x: Tensor, kernel: Tensor) -> Tensor:
+        if x.shape.rank == 2 or not isinstance(x.shape[-1], int):
+            return self._with_bias(node, tf.matmul(x, kernel))
+        # As one product, or the kernel would get a gradient from each sample before they are added up.
+        y = self._with_bias(node, tf.matmul(tf.reshape(x, (-1, x.shape[-1])), kernel))
+        y = tf.reshape(y, tf.concat([tf.shape(x)[:-1], tf.shape(kernel)[1:]], 0))
+        return tf.ensure_shape(y, (*x.shape[:-1], kernel.shape[1]))
 
     def conv(self, op: ops.Conv, node: Node, x: Tensor, sliding: Sliding) -> Tensor:
         kernel, strides, padding = self._kernel(node), sliding.strides, sliding.padding.upper()
         if is_depthwise(op, x.shape[-1], sliding):
             kernel = tf.reshape(kernel, (*op.window.kernel, op.groups, -1))
+            is_slow = op.window.kernel != (3, 3) or strides[0] > 1
+            if is_slow and self._arithmetic.for_cpu and sliding.dilation == (1, 1) and None not in tuple(x.shape[1:]):
+                return self._with_bias(node, gradients.depthwise(x, kernel, strides[0], padding))
             y = tf.nn.depthwise_conv2d(x, kernel, (1, *strides, 1), padding, dilations=sliding.dilation)
             return self._with_bias(node, y)
+        if self._arithmetic.for_cpu and op.groups == 1 and {*op.window.kernel, *strides} == {1}:
+            return self._product(node, x, tf.reshape(kernel, kernel.shape[-2:]))
 
         def convolve(x: Tensor, kernel: Tensor) -> Tensor:
             return tf.nn.convolution(x, kernel, strides, padding, _DATA_FORMATS[x.shape.rank], sliding.dilation)

@@ -20,6 +20,11 @@ def _with_last(emitter: Emitter, value: Value, axis: int) -> tuple[Tensor, Order
     return emitter.get(value, order), order
 
 
+def _in_any_order_with_last(emitter: Emitter, value: Value, axis: int) -> tuple[Tensor, Order]:
+    x, order = emitter.held(value)
+    return (x, order) if order[-1] == axis else _with_last(emitter, value, axis)
+
+
 @rule(ops.Dense)
 def dense(emitter: Emitter, op: ops.Dense, node: Node) -> None:
     x = emitter.get(node.inputs[0])
@@ -104,7 +109,7 @@ def normalize(emitter: Emitter, op: ops.Normalize, node: Node) -> None:
 
 @rule(ops.BatchNormalize)
 def batch_normalize(emitter: Emitter, op: ops.BatchNormalize, node: Node) -> None:
-    x, order = _with_last(emitter, node.inputs[0], op.axis)
+    x, order = _in_any_order_with_last(emitter, node.inputs[0], op.axis)
     scale = emitter.scale_after(node, op.axis)
     y, mean, variance = emitter.batch_normalize(op, node, x, scale)
     emitter.put((scale or node).outputs[0], y, order)
