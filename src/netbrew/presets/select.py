@@ -28,6 +28,10 @@ _PHOTO_SIDES = (128, 224)
 _UNEVEN, _HEAVIEST = 1.5, 50
 _FEATURES = 512  # that a ResNet-18 gives its last layer
 
+# More steps gain little on small grey images, such as glyphs and silhouettes.
+_GLYPH_SIDE, _GLYPH_STEPS = 32, 4000
+_IMAGES_A_TEST = 1024  # in training. The final score covers them all.
+
 _SCHEDULE = {"lr_policy": "cosine", "warmup": 0.1, "momentum": 0.9}
 
 
@@ -101,17 +105,21 @@ def _class_weights(data: DataFacts, power: float = 1) -> dict[str, float] | None
 def _small(data: DataFacts, time_limit: float) -> Preset:
     size = _shrunk(data.size, LARGEST_SMALL_SIDE)
     batch = 64 if data.train_images >= 2000 else 32
-    # A time limit ends the schedule by itself, so it may ask for more. Mirroring would confuse a b with a d.
-    epochs = _epochs(data, batch, 40 if time_limit else 10, steps=(400, 10**6 if time_limit else 10_000))
+    # A time limit ends the schedule by itself, so it may ask for more.
+    epochs: float = _epochs(data, batch, 40 if time_limit else 10, steps=(400, 10**6 if time_limit else 10_000))
+    if not time_limit and data.channels == 1 and max(size) <= _GLYPH_SIDE:
+        epochs = min(epochs, max(2, round(_GLYPH_STEPS * batch / max(data.train_images, 1), 1)))
     keys = {
         "type": "Nesterov",
         "base_lr": 0.05 * batch / 64,
         "weight_decay": 5e-4,
         "batch_size": batch,
         "epochs": epochs,
+        "test_batch_size": 128,
+        "test_iter": _IMAGES_A_TEST // 128,
         "class_weights": _class_weights(data),
     }
-    if shift := min(size) // 16:
+    if shift := min(size) // 16:  # mirroring would confuse a b with a d
         keys["augmentations"] = [{"random_translate": {"max_pixels": shift, "probability": 0.5}}]
     note = f"a few convolutions learn, on images of {size[0]}x{size[1]}"
     return _preset("small", nets.small(data.channels, *size), keys, note)
