@@ -57,9 +57,10 @@ class _Loop(threading.Thread):
 
     def _repeat(self, step: Callable[[], None], seconds: float = 0, sooner: threading.Event | None = None) -> None:
         """Every so many `seconds`, or every poll, until the stop, whatever goes wrong. An outage is logged once."""
-        trouble, seconds = None, seconds or self._workspace.settings.poll_seconds
+        trouble, was_woken, seconds = None, False, seconds or self._workspace.settings.poll_seconds
         while not self._stopping.is_set():
-            began = time.monotonic()
+            if sooner:
+                sooner.clear()
             try:
                 step()
             except Exception as error:
@@ -73,13 +74,8 @@ class _Loop(threading.Thread):
                 if trouble:
                     logger.info("%s goes on", self.name)
                 trouble = None
-            if sooner and not trouble:
-                # A flood of wakings gets a fifth of the time at most.
-                self._stopping.wait(rest := min(4 * (time.monotonic() - began), seconds))
-                sooner.wait(seconds - rest)
-                sooner.clear()
-            else:
-                self._stopping.wait(seconds)
+            # It is not woken twice in a row, or a flood would leave no time for the API.
+            was_woken = (sooner if sooner and not (trouble or was_woken) else self._stopping).wait(seconds)
 
 
 class _TakingIn(_Loop):

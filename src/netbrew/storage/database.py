@@ -4,7 +4,7 @@ import asyncio
 import fcntl
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
@@ -42,6 +42,7 @@ class Database:
         self.engine = _connect(url)
         self._reader, self._held = _reader_of(self.engine), _HeldLocks()
         self._looking_up, self._queue_lock = ThreadPoolExecutor(2, "looking up"), threading.Lock()
+        self._writing = ThreadPoolExecutor(1, "writing")
         self._queued: dict[object, Future[Sequence[Any]]] = {}
         with self.engine.connect() as connection:
             if self.engine.dialect.name == "sqlite":
@@ -93,17 +94,26 @@ class Database:
         if self.engine.dialect.name == "sqlite":
             with suppress(sqlite3.OperationalError):
                 return self._impatient.execute(_for_sqlite(query), values).fetchall()
-        # Under load, equal look-ups share one query. It has not begun, so each still sees all that came before it.
-        key = query, *values.items()
+        return await self._shared(self._looking_up, self.read, query, values)
+
+    async def execute_once(self, statement: Executable, **values: Any) -> Sequence[Any]:
+        """`execute` for an event loop, of a statement that need not be repeated for those who ask at the same time."""
+        return await self._shared(self._writing, self.execute, statement, values)
+
+    async def _shared(
+        self, threads: ThreadPoolExecutor, run: Callable[..., Sequence[Any]], statement: Executable, values: Any
+    ) -> Sequence[Any]:
+        """Under load, equal calls share one statement. It has not begun, so each still sees all that came before it."""
+        key = statement, *values.items()
 
         def take_up() -> Sequence[Any]:
             with self._queue_lock:
                 del self._queued[key]
-            return self.read(query, **values)
+            return run(statement, **values)
 
         with self._queue_lock:
             if key not in self._queued:
-                self._queued[key] = self._looking_up.submit(take_up)
+                self._queued[key] = threads.submit(take_up)
             rows = self._queued[key]
         return await asyncio.shield(asyncio.wrap_future(rows))
 

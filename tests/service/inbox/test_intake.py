@@ -1,3 +1,4 @@
+import asyncio
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -6,7 +7,7 @@ import pytest
 
 from netbrew.errors import InputError
 from netbrew.service.inbox.files import Inboxes
-from netbrew.service.inbox.intake import Intake, notice
+from netbrew.service.inbox.intake import Intake, notice, notice_event
 from netbrew.service.inbox.waiting import WaitingCopies
 from netbrew.service.resume import reopen
 from netbrew.storage.user_files import read_user_file
@@ -224,7 +225,7 @@ def test_a_user_s_notice_is_kept_only_for_that_user_s_project(workspace):
     succeed("users", "create", "ann")
     succeed("projects", "create", "pets", "--owner", "ann")
     cases = [("pets", "ann"), ("pets", "bob"), ("cars", "ann")]
-    assert [notice(workspace, *case) for case in cases] == [True, False, False]
+    assert [asyncio.run(notice_event(workspace, *case)) for case in cases] == [True, False, False]
 
 
 def test_a_recipe_that_is_emptied_or_removed_is_no_longer_in_force(embedded, tmp_path):

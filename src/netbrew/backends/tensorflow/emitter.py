@@ -145,7 +145,7 @@ class TensorFlowEmitter(Emitter):
         return self._product(node, x, self._kernel(node))
 
     def _product(self, node: Node, x: Tensor, kernel: Tensor) -> Tensor:
-        if x.shape.rank == 2 or not isinstance(x.shape[-1], int):
+        if x.shape.rank == 2 or not self.graph.losses or not isinstance(x.shape[-1], int):
             return self._with_bias(node, tf.matmul(x, kernel))
         # As one product, or the kernel would get a gradient from each sample before they are added up.
         y = self._with_bias(node, tf.matmul(tf.reshape(x, (-1, x.shape[-1])), kernel))

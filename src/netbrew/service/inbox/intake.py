@@ -62,14 +62,16 @@ def _warn_once(message: str) -> None:
     logger.warning("%s", message)
 
 
-def notice(workspace: Workspace, project: str, owner: str | None = None) -> bool:
-    """Have the inbox looked at soon, even if this process ends now. With `owner`, only if it is that user's."""
-    database = workspace.database
-    rows = (
-        database.execute(_OWNERS_NOTICE, name=project, user=owner)
-        if owner
-        else database.execute(_NOTICE, project=project)
-    )
+def notice(workspace: Workspace, project: str) -> None:
+    """Have the inbox looked at soon, even if this process ends now."""
+    workspace.database.execute(_NOTICE, project=project)
+    NOTICED.set()
+
+
+async def notice_event(workspace: Workspace, project: str, owner: str | None) -> bool:
+    """The same for a bucket's events, which come in floods. With `owner`, only if the project is that user's."""
+    statement, values = (_OWNERS_NOTICE, {"name": project, "user": owner}) if owner else (_NOTICE, {"project": project})
+    rows = await workspace.database.execute_once(statement, **values)
     if rows:
         NOTICED.set()
     return bool(rows)
