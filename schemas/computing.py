@@ -16,7 +16,7 @@ class ComputingKeys(Schema):
     xla: bool = False
     """Compile the step with XLA. It is meant for a GPU, and is slower on a CPU."""
     convolution: Annotated[Convolution, any_case(Convolution)] = "fastest"
-    """With `direct`, no convolution is computed through the Fourier transform."""
+    """With `direct`, no convolution is computed through Fourier's or Winograd's transform."""
     devices: Annotated[int, Field(gt=0, le=16)] = 1
     """The number of GPUs on each machine that share a batch, up to 16."""
     machines: Annotated[int, Field(gt=0, le=64)] = 1

@@ -33,7 +33,7 @@ class Settings(BaseSettings):
     max_upload_bytes: PositiveInt = 50 * 2**30
     """The largest archive that the API accepts or fetches."""
     poll_seconds: PositiveFloat = 1
-    """How often the dispatcher and the workers look for work."""
+    """How often the dispatcher and the workers look for work that they were not told of."""
     sweep_seconds: PositiveFloat | None = None
     """How often the API lists the inboxes. By default, 1 for a folder and 60 for a bucket."""
     lease_seconds: float = Field(30, ge=5)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from netbrew.backends.tensorflow import Arithmetic, Program, Variables, fourier
+from netbrew.backends.tensorflow import Arithmetic, Program, Variables, fourier, gradients, winograd
+from netbrew.backends.tensorflow.emitter import TensorFlowEmitter
 from netbrew.graph import ops
 from tests.support.golden import assert_close, conv, dense, graph_of, layer, pool, random_weights
 
@@ -154,3 +155,86 @@ def test_bfloat16_is_for_the_products_and_not_for_the_loss_or_the_gradients():
     np.testing.assert_allclose(found[0], expected[0], rtol=0.02)
     ours, exact = (np.concatenate([np.ravel(gradient) for gradient in each[1:]]) for each in (found, expected))
     assert np.corrcoef(ours, exact)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_winograds_convolution_is_the_direct_one_for_any_size_and_padding(seed):
+    random = np.random.default_rng(seed)
+    sizes, padding = random.integers(3, 15, 2).tolist(), random.integers(0, 2, (2, 2)).tolist()
+    window = ops.Window((3, 3), (1, 1), padding, (1, 1))
+    x, weights = (tf.constant(random.normal(0, 0.4, shape), tf.float32) for shape in ((*sizes, 2, 3), (3, 3, 3, 4)))
+
+    def directly(x, weights):
+        y = tf.nn.conv2d(tf.pad(tf.transpose(x, (2, 0, 1, 3)), [(0, 0), *padding, (0, 0)]), weights, 1, "VALID")
+        return tf.transpose(y, (1, 2, 0, 3))
+
+    found = with_gradients(lambda x, weights: winograd.convolve(x, weights, window), x, weights)
+
+    for ours, direct in zip(found, with_gradients(directly, x, weights), strict=True):
+        assert_close(ours, direct.numpy())
+
+
+def on_a_cpu(*layers):
+    """Checks a CPU's way against the plain one, and returns the kinds of operation that it leaves out."""
+    ending = pool("pool: AVE global_pooling: true", "b", "c"), dense("num_output: 3", "c", "d")
+    graph = graph_of(
+        *layers, *ending, layer("SoftmaxWithLoss", "d label", "loss"), phase="train", x=(3, 32, 12, 12), label=(3,)
+    )
+    expected, plain = traced(graph, Arithmetic(), None)
+    found, kinds = traced(graph, Arithmetic(transforms=True, for_cpu=True, batch=64), None)
+    for ours, direct in zip(found, expected, strict=True):
+        assert_close(ours, direct.numpy())
+    return {kind for kind, _ in plain} - {kind for kind, _ in kinds}
+
+
+def normalised(stored, blob="b", scale="scale_param { bias_term: true }"):
+    norm = layer("BatchNorm", blob, blob, f"batch_norm_param {{ use_global_stats: {stored} }}", name=f"norm {blob}")
+    return norm + (layer("Scale", blob, blob, scale, name=f"scale {blob}") if scale is not None else "")
+
+
+@pytest.mark.parametrize("stored", ["true", "false"])
+def test_a_wide_normalised_convolution_goes_through_winograds_transform(stored):
+    wide = conv("num_output: 128 kernel_size: 1", "x", "a"), conv("num_output: 128 kernel_size: 3 pad: 1", "a", "b")
+
+    assert "Conv2D" in on_a_cpu(*wide, normalised(stored), layer("TanH", "b", "b", name="last"))
+    assert "Conv2D" not in on_a_cpu(*wide, layer("TanH", "b", "b", name="last"))
+
+
+@pytest.mark.parametrize("scale", ["scale_param { bias_term: true }", "", None])
+@pytest.mark.parametrize("settings", ["kernel_size: 3", "kernel_size: 5 stride: 2 pad: 2 group: 32 bias_term: false"])
+def test_stored_statistics_are_folded_into_their_convolution(settings, scale, monkeypatch):
+    standardized, standardize = [], TensorFlowEmitter.standardize
+    monkeypatch.setattr(TensorFlowEmitter, "standardize", lambda *given: standardized.append(1) or standardize(*given))
+
+    on_a_cpu(conv(f"num_output: 32 {settings}", "x", "b"), normalised("true", scale=scale))
+
+    assert len(standardized) == 1  # by the plain way alone
+
+
+def test_a_convolution_that_another_layer_reads_too_keeps_its_own_result():
+    norm = layer("BatchNorm", "a", "n", "batch_norm_param { use_global_stats: true }")
+
+    on_a_cpu(conv("num_output: 8 kernel_size: 3", "x", "a"), norm, layer("Eltwise", "a n", "b"))
+
+
+@pytest.mark.parametrize(
+    ("taps", "stride", "padding"), [(5, 1, "SAME"), (3, 2, "SAME"), (4, 3, "SAME"), (5, 2, "VALID")]
+)
+def test_the_depthwise_gradient_is_tensorflows(taps, stride, padding):
+    random = np.random.default_rng(0)
+    x, kernel = (tf.constant(random.normal(size=shape), tf.float32) for shape in ((2, 9, 12, 3), (taps, taps, 3, 2)))
+
+    found = with_gradients(lambda x, kernel: gradients.depthwise(x, kernel, stride, padding), x, kernel)
+
+    expected = with_gradients(lambda *both: tf.nn.depthwise_conv2d(*both, (1, stride, stride, 1), padding), x, kernel)
+    for ours, usual in zip(found, expected, strict=True):
+        assert_close(ours, usual.numpy())
+
+
+def test_gelu_and_its_gradient_are_exact():
+    x = np.concatenate([np.linspace(-8, 8, 161), [-1e4, 1e4]])
+
+    found = with_gradients(gradients.gelu, tf.constant(x, tf.float32))
+
+    for ours, exact in zip(found, with_gradients(tf.nn.gelu, tf.constant(x)), strict=True):
+        np.testing.assert_allclose(ours, exact, rtol=1e-6, atol=2e-6)

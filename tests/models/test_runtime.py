@@ -10,8 +10,9 @@ from netbrew.backends.onnx import runtime, writer
 from netbrew.backends.tensorflow import compile_outputs
 from netbrew.cores import arithmetic_threads, usable_cores
 from netbrew.errors import InputError, SpecError
+from netbrew.models import runtime as model_runtime
 from netbrew.models.runtime import predictor
-from tests.support.golden import conv, graph_of, layer, random_weights
+from tests.support.golden import conv, dense, graph_of, layer, random_weights
 
 
 def both_answers(graph):
@@ -82,3 +83,61 @@ def test_omp_num_threads_can_only_lower_the_number_of_threads(monkeypatch, asked
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
 
     assert arithmetic_threads() == (most or usable_cores()) <= os.cpu_count()
+
+
+def large_net(*more):
+    return graph_of(dense("num_output: 1100", "x", "y"), *more, x=(1, 1000))
+
+
+def test_a_large_nets_images_take_a_core_each_and_keep_their_order(monkeypatch):
+    monkeypatch.setattr(model_runtime, "arithmetic_threads", lambda: 3)
+    sizes, compile_in_onnx = [], runtime.compile_outputs
+
+    def noting(graph, weights, threads, **options):
+        run = compile_in_onnx(graph, weights, threads, **options)
+        return lambda inputs: sizes.append((threads, len(inputs["x"]))) or run(inputs)
+
+    monkeypatch.setattr(runtime, "compile_outputs", noting)
+    weights, x = random_weights(graph := large_net()), np.random.default_rng(0).normal(size=(7, 1000))
+    predict = predictor(graph, weights)
+
+    for count in (1, 7):
+        np.testing.assert_allclose(predict(x[:count]), x[:count] @ weights["y/0"].T + weights["y/1"], atol=1e-3)
+    assert sorted(sizes) == [(0, 1), (1, 2), (1, 2), (1, 3)]
+
+
+@pytest.mark.parametrize(
+    "across",
+    [
+        layer("Softmax", "y", "z", "softmax_param { axis: 0 }"),
+        layer("BatchNorm", "y", "z", "batch_norm_param { use_global_stats: false }"),
+        layer("Reduction", "y", "z"),
+    ],
+)
+def test_a_batch_stays_whole_if_a_layer_works_across_it(across, monkeypatch):
+    monkeypatch.setattr(model_runtime, "arithmetic_threads", lambda: 2)
+
+    found = [model_runtime.gives_a_core_each(net, random_weights(net)) for net in (large_net(), large_net(across))]
+
+    assert found == [True, False]
+
+
+def test_the_runtime_has_weights_of_its_own():
+    graph = graph_of(layer("Bias", "x", "y"), x=(1, 20_000))
+    run = runtime.compile_outputs(graph, weights := {"y/0": np.ones(20_000, np.float32)})
+
+    weights["y/0"][:] = 0
+
+    assert run({"x": np.zeros((1, 20_000), np.float32)})["y"].min() == 1
+
+
+@pytest.mark.parametrize("gpus", [[], ["0"]])
+def test_many_images_go_through_a_backbone_in_order_and_in_tensorflow_beside_a_gpu(gpus, monkeypatch):
+    monkeypatch.setattr(model_runtime, "visible_gpus", lambda: gpus)
+    if gpus:
+        monkeypatch.delattr(runtime, "compile_outputs")
+    graph, x = graph_of(layer("AbsVal", "x", "y"), x=(1, 2)), -np.arange(1002.0).reshape(-1, 2)
+
+    rows = model_runtime.backbone_outputs(graph, {}, iter(x), len(x), np.stack)
+
+    np.testing.assert_array_equal(list(rows), -x)

@@ -220,3 +220,18 @@ def test_photographs_of_mixed_sizes_and_colours_are_fine_tuned_and_exported(resn
     assert json.loads((model / "model.json").read_text())["lineage"]["started_from"].endswith("model.safetensors")
     assert succeed("export", model, "--to", "caffe", "--out", tmp_path / "caffe")["checks"][0]["difference"] < 1e-4
     assert "divide its channels by 0.229, 0.224, 0.225" in (tmp_path / "caffe" / "deploy.prototxt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("data", "limit", "epochs"),
+    [
+        (facts((28, 28), 60_000, 1), 0, 4.3),
+        (facts((28, 28), 600_000, 1), 0, 2),
+        (facts((28, 28), 6_000, 1), 0, 10),
+        (facts((28, 28), 60_000, 1), 600, 40),
+        (facts((32, 32), 50_000, 3), 0, 10),
+        (facts((48, 48), 30_000, 1), 0, 10),
+    ],
+)
+def test_only_many_small_grey_images_get_fewer_epochs(data, limit, epochs):
+    assert choose(None, data, limit, None).keys["epochs"] == epochs

@@ -16,6 +16,7 @@ import pytest
 from netbrew.datasets import Dataset
 from netbrew.service.auth.users import authenticate
 from netbrew.storage.workspace import Workspace
+from tests.stored.record import other_kinds_now
 from tests.support.commands import succeed
 
 
@@ -84,3 +85,17 @@ def test_what_later_releases_added_opens_too(then):
     further = ("--snapshot", then["masks"]["run"], "--set", "max_iter=25", "--set", "patience=0")
     now = succeed("train", "scenes", "--project", "scenes", *further)
     assert (now["model"], now["iteration"]) == ("scenes@2", 25)
+
+
+def test_its_other_kinds_of_model_its_edits_and_its_own_backup_open(then, tmp_path, monkeypatch):
+    if "kinds" not in then:
+        assert not Path("stored-backup").exists()
+        return
+    for home in ("home", "restored"):
+        monkeypatch.setenv("NETBREW_HOME", str(tmp_path / home))
+        if home == "restored":
+            succeed("restore", "stored-backup")
+        now = other_kinds_now()
+        assert now["images"] == then["kinds"]["images"]
+        for found, stored in zip(now["numbers"], then["kinds"]["numbers"], strict=True):
+            np.testing.assert_allclose(found, stored, rtol=1e-4, atol=1e-5)

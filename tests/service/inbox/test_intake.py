@@ -4,8 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from sqlalchemy import select
 
 from netbrew.errors import InputError
+from netbrew.schemas.tables import NoticeRow
 from netbrew.service.inbox.files import Inboxes
 from netbrew.service.inbox.intake import Intake, notice, notice_event
 from netbrew.service.inbox.waiting import WaitingCopies
@@ -302,3 +304,15 @@ def test_an_archive_that_cannot_be_copied_holds_up_no_other_and_is_not_tried_at_
     assert tried == ["a.tar", "b.tar"]
     with pytest.raises(OSError, match="bad sector"):
         intake.take("pets", "a.tar")
+
+
+def test_equal_events_that_wait_together_share_one_notice(embedded):
+    async def flood():
+        with embedded.database.transaction():  # SQLite's write lock
+            events = [asyncio.create_task(notice_event(embedded, project, None)) for project in ["pets", "cars"] * 20]
+            await asyncio.sleep(0.1)
+        return await asyncio.gather(*events)
+
+    assert all(asyncio.run(flood()))
+    noticed = [project for (project,) in embedded.database.read(select(NoticeRow.project))]
+    assert set(noticed) == {"pets", "cars"} and len(noticed) <= 3  # the first may have begun before its twins came

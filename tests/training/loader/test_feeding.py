@@ -5,13 +5,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from netbrew.backends.devices import restoring_switches, use_determinism
 from netbrew.schemas.preprocessing import ImageFormat, Preprocessing
 from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Feed
 from netbrew.training.loader.batches import Batches, indices_of
-from netbrew.training.loader.prefetch import prefetching
+from netbrew.training.loader.prefetch import GROUPS_AHEAD, prefetching
 from netbrew.training.loader.samples import samples_of
 from netbrew.training.loader.transforms import net_inputs
+from tests.support.services import wait_for
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (7, 6, 9, 3), dtype=np.uint8)
 
@@ -79,3 +81,19 @@ def test_a_failure_to_read_images_keeps_its_type():
     with pytest.raises(ConnectionError), prefetching(batch, 0) as passes:
         for _ in range(3):
             passes.get_next()
+
+
+def test_batches_are_made_ahead_also_when_tensorflow_has_to_be_repeatable():
+    made = []
+
+    def batch(number):
+        made.append(number)
+        return (np.full(2**20, number),)  # so large that each is a group of its own
+
+    with restoring_switches():
+        use_determinism(True)
+        with prefetching(batch, 7) as passes:
+            assert [int(next(passes)[0][0]) for _ in range(2)] == [7, 8]
+            wait_for(lambda: 8 + GROUPS_AHEAD in made, "the batches to come", pause=0.01)
+
+    assert max(made) == 8 + GROUPS_AHEAD

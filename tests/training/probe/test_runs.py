@@ -1,6 +1,8 @@
 import io
 import os
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -248,3 +250,15 @@ def test_two_grey_images_a_class_are_enough(runs, dtype):
     for each in (model, with_stored_features(runs.workspace.store, model)):
         answers = answer_all(each, dataset_of(runs, model).test)
         assert len(answers.truth) == 4 and (answers.predicted == answers.truth).all()
+
+
+def test_a_head_alone_is_trained_scored_and_reported_without_tensorflow(runs):
+    runs.plan("light", photographs(6))
+    program = """
+import sys
+from netbrew.flows.training import train_model
+train_model("light")
+print("tensorflow" in sys.modules)"""
+
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+    assert runs.workspace.runs.get("light").status == "completed"
