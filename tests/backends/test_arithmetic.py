@@ -238,3 +238,14 @@ def test_gelu_and_its_gradient_are_exact():
 
     for ours, exact in zip(found, with_gradients(tf.nn.gelu, tf.constant(x)), strict=True):
         np.testing.assert_allclose(ours, exact, rtol=1e-6, atol=2e-6)
+
+
+def test_a_wide_convolution_that_is_an_output_stays_direct():
+    graph = graph_of(conv("num_output: 128 kernel_size: 3 pad: 1"), x=(64, 128, 12, 12))
+    program = Program(graph, Variables([graph], random_weights(graph)), Arithmetic(transforms=True, for_cpu=True))
+
+    run = tf.function(lambda x: program({"x": x}).outputs, autograph=False).get_concrete_function(
+        tf.zeros((2, 128, 12, 12))
+    )
+
+    assert "Conv2D" in {operation.type for operation in run.graph.get_operations()}

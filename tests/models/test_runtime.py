@@ -131,13 +131,37 @@ def test_the_runtime_has_weights_of_its_own():
     assert run({"x": np.zeros((1, 20_000), np.float32)})["y"].min() == 1
 
 
-@pytest.mark.parametrize("gpus", [[], ["0"]])
-def test_many_images_go_through_a_backbone_in_order_and_in_tensorflow_beside_a_gpu(gpus, monkeypatch):
+@pytest.mark.parametrize(("gpus", "is_seen"), [([], False), (["0"], False), (["0"], True)])
+def test_many_images_go_through_a_backbone_in_order_and_in_tensorflow_if_it_has_a_gpu(gpus, is_seen, monkeypatch):
     monkeypatch.setattr(model_runtime, "visible_gpus", lambda: gpus)
-    if gpus:
-        monkeypatch.delattr(runtime, "compile_outputs")
+    monkeypatch.setattr("netbrew.backends.tensorflow.sees_gpu", lambda: is_seen)
+    monkeypatch.delattr(f"netbrew.backends.{'onnx.runtime' if is_seen else 'tensorflow'}.compile_outputs")
     graph, x = graph_of(layer("AbsVal", "x", "y"), x=(1, 2)), -np.arange(1002.0).reshape(-1, 2)
 
     rows = model_runtime.backbone_outputs(graph, {}, iter(x), len(x), np.stack)
 
     np.testing.assert_array_equal(list(rows), -x)
+
+
+@pytest.mark.parametrize(
+    ("cores", "side", "count", "callers", "batch"),
+    [(2, 224, 40, 2, 2), (2, 224, 2, 2, 1), (64, 224, 40, 8, 2), (8, 448, 40, 4, 1), (8, 896, 40, 1, 1)],
+)
+def test_a_backbone_uses_every_core_and_takes_fewer_large_images(cores, side, count, callers, batch, monkeypatch):
+    found = {}
+
+    def compiled(graph, weights, threads, **_):
+        found["threads"] = threads
+        return lambda images: {"y": np.full(len(images), len(images))}
+
+    def in_turn(function, jobs, threads):
+        found["callers"] = threads
+        yield from map(function, jobs)
+
+    monkeypatch.setattr(model_runtime, "arithmetic_threads", lambda: cores)
+    monkeypatch.setattr(model_runtime, "all_outputs", compiled)
+    monkeypatch.setattr(model_runtime, "map_in_threads", in_turn)
+    graph = graph_of(layer("AbsVal", "x", "y"), x=(1, side, side, 3))
+
+    assert list(model_runtime.backbone_outputs(graph, {}, range(count), count, np.array)) == [batch] * count
+    assert found == {"callers": callers, "threads": cores - callers + 1}  # the runtime counts one caller as its own

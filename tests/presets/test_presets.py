@@ -22,6 +22,7 @@ from netbrew.problems import PROBLEMS
 from netbrew.schemas.recipe import Recipe
 from tests.support.commands import succeed
 from tests.support.images import shapes, shapes_archive, write_archive
+from tests.support.projects import planned
 from tests.support.resnets import imagenet_scores, patterns
 
 # For every 200th class, as scripts/compare_with_torch.py prints them.
@@ -235,3 +236,12 @@ def test_photographs_of_mixed_sizes_and_colours_are_fine_tuned_and_exported(resn
 )
 def test_only_many_small_grey_images_get_fewer_epochs(data, limit, epochs):
     assert choose(None, data, limit, None).keys["epochs"] == epochs
+
+
+def test_small_tests_on_a_part_of_the_images_only_if_they_are_shuffled(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (16, 256))
+    rows = [f"|labels {at % 2} {1 - at % 2} |features {' '.join(map(str, row))}\n" for at, row in enumerate(pixels)]
+    texts = {"train.txt": "".join(rows[:12]).encode(), "test.txt": "".join(rows[12:]).encode()}
+    archives = shapes_archive(tmp_path / "shuffled.tar", per_class=8), write_archive(tmp_path / "ordered.tar", texts)
+
+    assert [planned(data, data.stem, net="small")[1].recipe.test_iter for data in archives] == [8, 0]

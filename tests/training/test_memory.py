@@ -121,3 +121,11 @@ def test_a_run_that_hits_an_rlimit_says_so(data, solver):
     finished = spawn("train", data, "--solver", solver, *keys, preexec_fn=cap)
     assert finished.status == 2, finished.err
     assert "ran out of memory" in finished.json["error"]["message"]
+
+
+def test_a_run_without_steps_needs_more_for_larger_images(data, solver, monkeypatch):
+    monkeypatch.setattr(memory_needs, "takes_steps", lambda plan: False)
+    plans = [planned(data, solver=solver, set={"new_height": side, "new_width": side})[1] for side in (16, 256)]
+    small, large = (memory_needs._estimate(Workspace(), plan, on_gpu=False) for plan in plans)
+
+    assert (large.generous - 8 * large.least) - (small.generous - 8 * small.least) > 256 * 240**2 * 4

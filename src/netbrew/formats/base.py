@@ -171,6 +171,8 @@ class DataFacts:
     """How many training images, or pixels of their masks, each label has."""
     images: ImageFacts | None = None
     test_images: int = 0
+    is_test_ordered: bool = False
+    """Whether the test images keep a database's or a text file's own order, which may be class by class."""
     has_gpu: bool = False
     start: StartingModel | None = None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import cache, partial
 from itertools import islice
-from math import ceil
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,13 +16,16 @@ from netbrew.errors import NetbrewError, SpecError
 from netbrew.gpus import visible_gpus
 from netbrew.graph import Graph, Weights, ops
 from netbrew.graph.batches import keeps_samples_apart
+from netbrew.graph.types import known
 
 T = TypeVar("T")
 Run = Callable[[np.ndarray], dict[str, np.ndarray]]
 
-SMALL_BYTES, _MOST_COPIED_BYTES = 4 * 2**20, 128 * 2**20
+SMALL_BYTES = 4 * 2**20
 """Of weights. A small net has answered before a second thread would wake."""
+_MOST_COPIED_BYTES = 128 * 2**20
 _MOST_CALLERS, _CPU_BATCH, _GPU_BATCH = 8, 2, 16
+_VALUES_AT_ONCE = 16 * 224 * 224 * 3  # attention's memory grows with the square of an image's area
 _WORTH_A_GPU = 500  # images. A CPU is done with fewer before TensorFlow has started.
 
 
@@ -91,15 +94,26 @@ def backbone_outputs(
 ) -> Generator[np.ndarray, None, None]:
     """A backbone's first output for each of `count` images in turn. `load` gives the pixels of a few of them.
 
-    Each core decodes and runs its own images.
+    Each core decodes and runs its own images, unless they are too large for that.
     """
-    on_gpu, callers = count >= _WORTH_A_GPU and bool(visible_gpus()), min(arithmetic_threads(), _MOST_CALLERS, count)
-    run = all_outputs(graph, weights, threads=ceil(arithmetic_threads() / callers), in_tensorflow=on_gpu)
-    first = next(iter(graph.outputs))
-    rest, size = iter(images), _GPU_BATCH if on_gpu else _CPU_BATCH
+    (fed,), first, cores = graph.inputs.values(), next(iter(graph.outputs)), arithmetic_threads()
+    at_once = max(1, min(count, _VALUES_AT_ONCE // prod(map(known, fed.shape[1:]))))
+    callers, on_gpu = min(cores, _MOST_CALLERS, at_once), count >= _WORTH_A_GPU and _can_use_gpu()
+    # A caller computes too, and all of them share the runtime's other threads.
+    run = all_outputs(graph, weights, threads=cores - callers + 1, in_tensorflow=on_gpu)
+    rest, size = iter(images), min(_GPU_BATCH, at_once) if on_gpu else min(_CPU_BATCH, at_once // callers)
     batches = iter(lambda: list(islice(rest, size)), [])
     with closing(map_in_threads(lambda batch: run(load(batch))[first], batches, callers)) as results:
         for rows in results:
             if not np.isfinite(rows).all():
                 raise NetbrewError("the backbone's features are not finite numbers; check its weights")
             yield from rows
+
+
+def _can_use_gpu() -> bool:
+    """The driver may have one for which TensorFlow lacks the libraries."""
+    if not visible_gpus():
+        return False
+    from netbrew.backends.tensorflow import sees_gpu
+
+    return sees_gpu()

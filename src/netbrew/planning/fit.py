@@ -136,6 +136,7 @@ def facts_of(dataset: Dataset, recipe: Recipe, start: InitialWeights) -> DataFac
         tuple(dataset.class_sizes(train).tolist()),
         images=ImageFacts(dataset.typical_size, dataset.uniform_size, dataset.channels, train.ordered, needs_shuffle),
         test_images=len(dataset.test),
+        is_test_ordered=dataset.test.ordered,
         has_gpu=has_gpu(),
         start=start.model,
     )

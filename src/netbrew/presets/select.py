@@ -30,7 +30,7 @@ _FEATURES = 512  # that a ResNet-18 gives its last layer
 
 # More steps gain little on small grey images, such as glyphs and silhouettes.
 _GLYPH_SIDE, _GLYPH_STEPS = 32, 4000
-_IMAGES_A_TEST = 1024  # in training. The final score covers them all.
+_TEST_BATCH, _BATCHES_A_TEST = 128, 8  # in training. The final score covers all the images.
 
 _SCHEDULE = {"lr_policy": "cosine", "warmup": 0.1, "momentum": 0.9}
 
@@ -115,8 +115,8 @@ def _small(data: DataFacts, time_limit: float) -> Preset:
         "weight_decay": 5e-4,
         "batch_size": batch,
         "epochs": epochs,
-        "test_batch_size": 128,
-        "test_iter": _IMAGES_A_TEST // 128,
+        "test_batch_size": _TEST_BATCH,
+        "test_iter": 0 if data.is_test_ordered else _BATCHES_A_TEST,  # the first batches may be all of one class
         "class_weights": _class_weights(data),
     }
     if shift := min(size) // 16:  # mirroring would confuse a b with a d

@@ -44,7 +44,7 @@ def train_here(
 ) -> str:
     runs, run, recipe, feed = workspace.runs, lease.run, plan.recipe, plan.test.feed
     problem, descent = PROBLEMS[feed.target], None
-    if cluster or takes_steps(plan):
+    if takes_steps(plan):
         from netbrew.training.descent import Descent  # imports TensorFlow
 
         descent = Descent(workspace, lease, plan, cluster)
@@ -83,7 +83,7 @@ def train_here(
         kind = SeveralLabelsRun if dataset.train.targets.ndim > 1 else ProbeRun
         probe = kind(workspace, lease, plan, dataset, splits, start.test, backbone, logger.alive)
         start = replace(start, checkpoint=probe.begin(start.checkpoint, logger))
-    if descent and takes_steps(plan):
+    if descent:
         weights, iterations = descent.train(start, logger, began)
     else:
         logger.finish()  # with no checkpoint: the model has all that one would hold

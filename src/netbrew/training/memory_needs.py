@@ -90,8 +90,9 @@ def _estimate(workspace: Workspace, plan: Plan, *, on_gpu: bool) -> Needs:
     largest_batch = max([feed.batch_size, *recipe.batch_sizes])
 
     weights = sum(_bytes(parameter, 0) for parameter in train.parameters)
-    if not takes_steps(plan):
-        return Needs(weights, (_LIBRARY_BYTES + _WEIGHT_COPIES * weights) // 2)
+    if not (takes_steps(plan) or on_gpu):
+        # Without TensorFlow or an optimiser. One image's outputs stand for the few layers in hand of several images.
+        return Needs(weights, (_LIBRARY_BYTES + _WEIGHT_COPIES * weights) // 2 + _all_outputs(test, 1))
     batches = _BATCH_COPIES * _bytes(train.inputs[feed.image_input], largest_batch)
     generous = _LIBRARY_BYTES + _WEIGHT_COPIES * weights + batches
     if on_gpu:

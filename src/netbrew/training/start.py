@@ -24,7 +24,7 @@ class Start:
 
 
 def takes_steps(plan: Plan) -> bool:
-    """Whether it learns by gradients. A plan that does not needs no TensorFlow."""
+    """Whether it learns by gradients. A plan that does not is for one machine, and needs no TensorFlow."""
     return not (PROBLEMS[plan.test.feed.target].fitting or (plan.probe and not plan.recipe.max_iter))
 
 

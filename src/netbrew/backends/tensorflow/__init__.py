@@ -6,7 +6,7 @@ start_tensorflow()
 
 # ruff: noqa: E402 (each of these imports TensorFlow)
 from netbrew.backends.tensorflow.emitter import Arithmetic
-from netbrew.backends.tensorflow.program import Program, Result, compile_outputs
+from netbrew.backends.tensorflow.program import Program, Result, compile_outputs, sees_gpu
 from netbrew.backends.tensorflow.variables import Variables
 
-__all__ = ["Arithmetic", "Program", "Result", "Variables", "compile_outputs"]
+__all__ = ["Arithmetic", "Program", "Result", "Variables", "compile_outputs", "sees_gpu"]

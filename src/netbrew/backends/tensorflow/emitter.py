@@ -57,19 +57,25 @@ class TensorFlowEmitter(Emitter):
     def _emit_conv(self, op: ops.Conv, node: Node) -> None:
         folded = self._with_normalisation(op, node) if self._arithmetic.for_cpu else None
         # After a normalisation, no ReLU minds that Winograd's way gives not quite 0 for a window of zeros.
-        readers, node = self.graph.readers.get(node.outputs[0], []), folded or node
-        is_normalised = folded or all(isinstance(reader.op, ops.BatchNormalize) for reader in readers)
-        spectral = fourier.plan(op, node, self.graph) if self._arithmetic.transforms else None
+        is_normalised, node = folded or self._is_only_batch_normalised(node.outputs[0]), folded or node
+        # Winograd's transform has Fourier's conditions, and some more.
+        if not (spectral := self._arithmetic.transforms and fourier.plan(op, node, self.graph)):
+            super().emit_node(node)
+            return
         batch = self._arithmetic.batch or self.graph.batch_size or 1
         channels, filters = (known(op.channels(value.type)) for value in (node.inputs[0], node.outputs[0]))
-        if spectral and is_normalised and winograd.is_faster(op, node, batch):
+        if is_normalised and winograd.is_faster(op, node, batch):
             order = (*channels_last(op)[1:3], 0, channels_last(op)[3])
             y = winograd.convolve(self.get(node.inputs[0], order), self._kernel(node), op.window)
             self.put(node.outputs[0], self._with_bias(node, y), order)
-        elif spectral and fourier.is_faster(spectral, channels, filters, batch):
+        elif fourier.is_faster(spectral, channels, filters, batch):
             self._by_fourier(op, node, spectral)
         else:
             super().emit_node(node)
+
+    def _is_only_batch_normalised(self, value: Value) -> bool:
+        kinds = {type(reader.op) for reader in self.graph.readers.get(value, [])}
+        return kinds == {ops.BatchNormalize} and value not in self.graph.results
 
     def _with_normalisation(self, op: ops.Conv, node: Node) -> Node | None:
         """A convolution that also does the normalisation by stored statistics after it, by another kernel and bias.

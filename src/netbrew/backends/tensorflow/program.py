@@ -69,6 +69,10 @@ class Program:
         )
 
 
+def sees_gpu() -> bool:
+    return bool(tf.config.list_physical_devices("GPU"))
+
+
 def compile_outputs(graph: Graph, weights: Weights) -> Callable[[Mapping[str, Array]], dict[str, Tensor]]:
     """The graph's outputs as one compiled function of its inputs, traced once for all batch sizes."""
     use_full_precision()

@@ -1,8 +1,8 @@
 """A 3x3 convolution by Winograd's F(4x4, 3x3) (Lavin and Gray, 2016), written as matrix products.
 
-Each tile of 4x4 results takes 36 multiplications for a pair of channels, where the direct sum takes 144. It rounds a
-few times as much. One product transforms a whole axis, overlaps and padding included, so this suits small images with
-many channels. They are held as (height, width, batch, channels).
+Each tile of 4x4 results takes 36 multiplications for a pair of channels, where the direct sum takes 144. It rounds to
+about 1e-5 of the largest value. One product transforms a whole axis, overlaps and padding included, so this suits small
+images with many channels. They are held as (height, width, batch, channels).
 """
 
 from math import ceil, prod

@@ -64,7 +64,7 @@ def _wait_for_all(rendezvous: Rendezvous, rank: int, own: Heartbeat, machines: i
 
 def _train(workspace: Workspace, lease: Lease, rank: int) -> str | None:
     show, plan = partial(tell_parent, "progress"), plan_of(workspace, lease)
-    if (machines := plan.recipe.machines) == 1 and not takes_steps(plan):
+    if not takes_steps(plan):
         with watching_features(show):
             return train_to_end(workspace, lease, plan, show)
     start_tensorflow()
@@ -72,7 +72,7 @@ def _train(workspace: Workspace, lease: Lease, rank: int) -> str | None:
 
     from netbrew.training.descent import Descent
 
-    if machines == 1:
+    if (machines := plan.recipe.machines) == 1:
         try:
             with watching_features(show):
                 return train_to_end(workspace, lease, plan, show)
