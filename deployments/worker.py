@@ -25,7 +25,8 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from netbrew import memory
 from netbrew.cores import usable_cores
-from netbrew.deployments.forking import fork_engine, status_of, warm_up
+from netbrew.deployments.forking import fork, run_engine, warm_up
+from netbrew.errors import describe_error
 from netbrew.flows.training import run_of
 from netbrew.gpus import hiding_gpus, visible_gpus
 from netbrew.schemas.runs import Status
@@ -95,12 +96,12 @@ async def _run_forked(configuration: ProcessJobConfiguration, status: _Started) 
     """None if it could not be started so, as when a cleaner of /tmp has removed the socket that it takes."""
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         try:
-            process = await fork_engine({name: value or "" for name, value in configuration.env.items()}, folder)
+            process = await fork(run_engine, {name: value or "" for name, value in configuration.env.items()}, folder)
         except OSError as error:
             logger.warning("the flow run starts slowly, since it cannot be forked: %s", error)
             return None
         status.started(process.pid)
-        return ProcessWorkerResult(status_code=await status_of(process), identifier=str(process.pid))
+        return ProcessWorkerResult(status_code=await process.status(), identifier=str(process.pid))
 
 
 class _Worker(ProcessWorker):
@@ -128,16 +129,24 @@ class _Worker(ProcessWorker):
         watching = asyncio.create_task(self._kill_if_unwanted(flow_run.id, process))
         try:
             result = await _run_forked(configuration, process) if is_usual else None
-            result = result or await super().run(flow_run, configuration, process)
+            if result is None:  # a result is false if its process failed
+                result = await super().run(flow_run, configuration, process)
         finally:
             watching.cancel()
         self.flow_runs.discard(flow_run.id)
         await asyncio.to_thread(fail_if_out_of_memory, flow_run, result.status_code, kills)
-        with suppress(httpx.HTTPError, ObjectNotFound):
-            if result.status_code and (await self.client.read_flow_run(flow_run.id)).state_type in _CANCELLED:
-                await self.client.set_flow_run_state(flow_run.id, Cancelled(), force=True)
-                return ProcessWorkerResult(status_code=0, identifier=result.identifier)
+        if await self._end_if_cancelled(flow_run.id):
+            return ProcessWorkerResult(status_code=0, identifier=result.identifier)  # or it would count as crashed
         return result
+
+    async def _end_if_cancelled(self, flow_run: UUID) -> bool:
+        """The engine leaves a flow run Cancelling, in which it holds its slot on the pool, and may exit with 0."""
+        with suppress(httpx.HTTPError, ObjectNotFound):
+            state = (await self.client.read_flow_run(flow_run)).state
+            if state and state.is_cancelling():
+                await self.client.set_flow_run_state(flow_run, Cancelled(message=state.message), force=True)
+            return bool(state and state.type in _CANCELLED)
+        return False
 
     async def _kill_if_unwanted(self, flow_run: UUID, process: _Started) -> None:
         """A frozen process would keep its slot here, and its GPU, from the attempt that follows it.
@@ -219,11 +228,18 @@ async def _listen_for_work(workers: Sequence[_Worker]) -> None:
 
     async with asyncio.TaskGroup() as group:
         group.create_task(take())
+        has_warned = False
         while True:
-            with suppress(Exception):  # the server is down, or a proxy passes no WebSocket
+            try:
                 async with get_events_subscriber(scheduled, reconnection_attempts=0) as events:
+                    has_warned = False
                     async for _ in events:
                         news.set()
+            except Exception as error:  # noqa: BLE001 (the server is down, or a proxy passes no WebSocket)
+                if not has_warned:
+                    cause = describe_error(error)["message"]
+                    logger.warning("the worker only polls for work until it hears Prefect's events: %s", cause)
+                has_warned = True
             await asyncio.sleep(_WATCH_SECONDS)
 
 

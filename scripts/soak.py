@@ -109,7 +109,9 @@ class Keeper:
             if process.poll() is not None:
                 return
             process.send_signal(signal.SIGSTOP)  # so that it has no further children
-            children = [pid for pid, parent, _ in processes() if parent == process.pid and with_children]
+            parents = {pid: parent for pid, parent, _ in processes() if with_children}
+            # A worker's flow runs are the children of the process that they are forked from.
+            children = [pid for pid, parent in parents.items() if process.pid in (parent, parents.get(parent))]
             for pid in (process.pid, *children):
                 kill(pid)
             killed()

@@ -38,11 +38,14 @@ class Child:
             env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))} | environment,
             start_new_session=True,  # Ctrl-C is for the parent to handle
         )
-        with suppress(AttributeError, OSError):  # only Linux lets a pipe hold a whole job, and it limits each user
-            for pipe in filter(None, (self._process.stdin, self._process.stdout)):
-                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
         self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
+
+    def widen_pipes(self, size: int) -> None:
+        """To so many bytes each, where the system allows it, as only Linux does."""
+        with suppress(AttributeError, OSError):
+            for pipe in filter(None, (self._process.stdin, self._process.stdout)):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, size)
 
     def call(self, function: Callable[..., T], *arguments: Any, seconds: float | None = None) -> T:
         self.start(function, *arguments)

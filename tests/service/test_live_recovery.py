@@ -140,7 +140,7 @@ def test_cancelling_here_then_in_prefect_then_crashing_once_too_often(stack, run
     row = stack.settled(run)
 
     assert row.status == "failed"
-    assert "crashed 5 times" in row.error["message"] and "status code: -9" in row.error["message"]
+    assert "crashed 5 times" in row.error["message"] and "status code -9" in row.error["message"]
     assert states(stack, run) == ["Cancelled", "Failed"]
 
 

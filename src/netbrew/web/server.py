@@ -57,6 +57,7 @@ def run_server(workspace: Workspace, host: str, port: int) -> None:
         signal.signal(number, signal.default_int_handler)
     sys.setswitchinterval(0.0005)  # or a request waits 5 ms for the dispatcher after each of its reads and writes
     gc.freeze()  # a full collection of all that was imported would stall every request
+    gc.set_threshold(700)  # a command collects seldom, but here a failed request's garbage holds its images
     with listen(host, port, "--port") as listener, isolating(), dispatching(workspace), suppress(KeyboardInterrupt):
         logger.info("the API listens on %s, port %d", host, port)
         uvicorn.Server(config).run([listener])

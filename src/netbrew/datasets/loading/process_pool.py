@@ -70,6 +70,8 @@ class _Children:
         try:
             if thread not in self._children:
                 self._children[thread] = Child(OPENBLAS_NUM_THREADS="1")
+                # Once a user's pipes hold 64 MiB, Linux gives each new one of any program only 8 KiB.
+                self._children[thread].widen_pipes(min(2**20, max(2**16, 2**23 // usable_cores())))
                 self._children[thread].call(_use_one_thread)
             return self._children[thread].call(function, job)
         except ChildEnded as ended:
