@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from netbrew.service.backups.folder import BackupFolder
 from tests.support.commands import small_net, succeed, write_specs
 from tests.support.images import noise, png, shapes, shapes_archive, write_archive
 from tests.support.parts import mvtec, use_tiny_backbone
@@ -55,7 +56,8 @@ def record():
         database.execute("UPDATE runs SET job = replace(job, ?, '')", [f"{Path.cwd()}/"])
         database.execute("VACUUM")
     succeed("backup", "stored-backup")
-    (listing := Path("stored-backup/backup.json")).write_text(listing.read_text().replace(f"{Path.cwd()}/", "/"))
+    backup = BackupFolder("stored-backup")
+    backup.finish(backup.read().model_copy(update={"store_url": "home/store", "inbox_url": "home/store/inbox"}))
 
 
 def record_other_kinds():
