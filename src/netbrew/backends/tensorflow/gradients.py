@@ -36,7 +36,11 @@ def gelu(x: Tensor) -> Tensor:
 
     def forwards(x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         share = tf.math.erf(x * math.sqrt(0.5)) * 0.5 + 0.5
-        density = lambda: tf.exp(tf.square(x) * -0.5 - math.log(math.tau) / 2)  # noqa: E731
-        return x * share, lambda upstream: upstream * (density() * x + share)
+
+        def backwards(upstream: Tensor) -> Tensor:
+            density = tf.exp(tf.square(x) * -0.5 - math.log(math.tau) / 2)
+            return upstream * (density * x + share)
+
+        return x * share, backwards
 
     return tf.custom_gradient(forwards)(x)
