@@ -75,7 +75,7 @@ def test_two_machines_outlive_a_loss_and_give_the_weights_of_one(tmp_path):
     assert workspace.runs.get("two").attempts == 2
     assert_alike(workspace, "two", "one")
     assert load_card(workspace, card).card.lineage.device == "CPU of each of 2 machines"
-    assert len(workspace.store.fs.ls(workspace.store.path("checkpoints/two"))) == 1
+    assert len(workspace.store.keys_in("checkpoints/two")) == 1  # the kill may leave half a file too, for clean-up
 
 
 def test_a_recipe_alone_opens_no_port(tmp_path):
