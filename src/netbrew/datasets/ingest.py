@@ -19,6 +19,7 @@ from netbrew.datasets.archives.spool import Spool
 from netbrew.datasets.label_order import natural_order
 from netbrew.datasets.layouts.base import Labelling, LayoutOptions, Masks
 from netbrew.datasets.layouts.choose import choose_layout
+from netbrew.datasets.loading.process_pool import map_in_threads
 from netbrew.datasets.settings import ingest_settings
 from netbrew.datasets.targets import TARGETS
 from netbrew.datasets.versions import stored
@@ -268,6 +269,6 @@ def _save_shards(store: BlobStore, spool: Spool, entries: Array, images: Array) 
     order = np.argsort(firsts)
     places: list[tuple[int, int]] = []
     contents = map(spool.read, entries[firsts[order]].tolist())
-    shards = tuple(store.add("shards", shard) for shard in stored.pack_shards(contents, places))
+    shards = tuple(map_in_threads(partial(store.add, "shards"), stored.pack_shards(contents, places), threads=1))
     images["shard"], images["offset"] = np.array(places)[np.argsort(order)][kinds].T
     return shards

@@ -1,6 +1,7 @@
 """A model's graph as a function from pixels to its answer."""
 
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import cache, partial
@@ -24,6 +25,7 @@ Run = Callable[[np.ndarray], dict[str, np.ndarray]]
 SMALL_BYTES = 4 * 2**20
 """Of weights. A small net has answered before a second thread would wake."""
 _MOST_COPIED_BYTES = 128 * 2**20
+_CROWDED_SECONDS = 0.25
 _MOST_CALLERS, _CPU_BATCH, _GPU_BATCH = 8, 2, 16
 _VALUES_AT_ONCE = 16 * 224 * 224 * 3  # attention's memory grows with the square of an image's area
 _WORTH_A_GPU = 500  # images. A CPU is done with fewer before TensorFlow has started.
@@ -73,10 +75,13 @@ class _CoreEach:
     def __init__(self, on_all_cores: Run, for_one_core: Callable[[], Run]) -> None:
         self._together, self._apart = on_all_cores, cache(for_one_core)
         self._cores, self._in_hand, self._lock = arithmetic_threads(), 0, threading.Lock()
+        self._crowded_until = 0.0
 
     def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
         with self._lock:
-            apart = self._apart() if self._in_hand + len(pixels) >= self._cores else None
+            # A busy server's other callers may only be between two images.
+            is_crowded = self._in_hand + len(pixels) >= self._cores or time.monotonic() < self._crowded_until
+            apart = self._apart() if is_crowded else None
             self._in_hand += len(pixels)
         try:
             if not apart or len(pixels) < 2:
@@ -87,6 +92,8 @@ class _CoreEach:
         finally:
             with self._lock:
                 self._in_hand -= len(pixels)
+                if self._in_hand and self._in_hand + len(pixels) >= self._cores:
+                    self._crowded_until = time.monotonic() + _CROWDED_SECONDS
 
 
 def backbone_outputs(
