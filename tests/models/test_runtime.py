@@ -165,3 +165,20 @@ def test_a_backbone_uses_every_core_and_takes_fewer_large_images(cores, side, co
 
     assert list(model_runtime.backbone_outputs(graph, {}, range(count), count, np.array)) == [batch] * count
     assert found == {"callers": callers, "threads": cores - callers + 1}  # the runtime counts one caller as its own
+
+
+def test_a_lone_image_keeps_to_one_core_just_after_a_crowd(monkeypatch):
+    monkeypatch.setattr(model_runtime, "arithmetic_threads", lambda: 2)
+    monkeypatch.setattr(model_runtime.time, "monotonic", lambda: clock)
+    clock, ways, image = 100, [], np.zeros((1, 1))
+
+    def together(pixels):
+        ways.append("together")
+        if len(ways) == 1:
+            run(pixels)  # another caller, meanwhile
+
+    run = model_runtime._CoreEach(together, lambda: lambda pixels: ways.append("apart"))
+    for clock in (100, 100.1, 101):  # noqa: B007 (the clock reads it)
+        run(image)
+
+    assert ways == ["together", "apart", "apart", "together"]
