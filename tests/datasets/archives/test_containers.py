@@ -2,6 +2,7 @@ import errno
 import gzip
 import io
 import os
+import random
 import shutil
 import stat
 import subprocess
@@ -68,6 +69,16 @@ def test_archives_of_the_real_tar(source_of, tmp_path, options):
     if subprocess.run(["tar", "czf", tmp_path / "a.tgz", *options, "-C", folder, "."], check=False).returncode:
         pytest.skip("this tar lacks the option")
     assert source_of(tmp_path / "a.tgz") == source_of(folder)
+
+
+@pytest.mark.parametrize("part", [2**16, 2**30], ids=["in blocks, as bgzip writes", "whole"])
+def test_a_gzip_larger_than_any_buffer_is_read_again_from_its_start(source_of, tmp_path, part):
+    members = MEMBERS | {"notes.bin": random.Random(0).randbytes(5 * 2**20)}
+    plain = write_archive(tmp_path / "a.tar", members)
+    data = plain.read_bytes()
+    blocks = (gzip.compress(data[start : start + part], 1) for start in range(0, len(data), part))
+    (tmp_path / "a.tgz").write_bytes(b"".join(blocks) + bytes(1024))
+    assert source_of(tmp_path / "a.tgz") == source_of(plain)
 
 
 def test_two_archives_joined_are_not_taken_for_the_first(refused, tmp_path):

@@ -1,7 +1,6 @@
 """Tar and zip files, told by their content and read once from start to end. A text file of samples may stand alone."""
 
 import bz2
-import gzip
 import io
 import lzma
 import stat
@@ -10,7 +9,9 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, cast
+
+from isal import igzip, isal_zlib
 
 from netbrew.datasets.archives import tar
 from netbrew.datasets.archives.listed_files import lists_images
@@ -23,13 +24,14 @@ else:
     from backports import zstd
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
+    b"\x1f\x8b": igzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
     b"\x28\xb5\x2f\xfd": zstd.open,
     b"\x50\x2a\x4d\x18": zstd.open,  # as pzstd begins
 }
-DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, tar.Damaged, zipfile.BadZipFile)
+_BAD_GZIP = cast(type[Exception], isal_zlib.error)  # its stub calls it an instance
+DAMAGE = (EOFError, OSError, _BAD_GZIP, zlib.error, lzma.LZMAError, zstd.ZstdError, tar.Damaged, zipfile.BadZipFile)
 _ZIP_MAGIC, _TAR_MAGIC_AT = (b"PK\3\4", b"PK\5\6"), 257
 ARCHIVE_HEAD_BYTES = 512
 _LONE_NAME = "samples.txt"  # not its own, as the same content must give the same source

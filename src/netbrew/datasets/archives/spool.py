@@ -131,7 +131,7 @@ class Spool:
         sizes = [len(data) for data, _ in batch]
         self._offsets += accumulate(sizes[:-1], initial=self._file.tell())
         self._sizes += sizes
-        self._file.writelines(data for data, _ in batch)
+        self._file.write(b"".join([data for data, _ in batch]))
         return batch
 
     def _files_to_examine(self, members: Iterable[Member]) -> Iterator[tuple[str, Sample]]:

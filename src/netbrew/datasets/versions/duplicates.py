@@ -89,7 +89,7 @@ def _near_pairs(thumbnails: Array, candidates: Array, is_new: Array) -> Array:
     for start in range(0, len(confirmed), _CHUNK):
         a, b = pairs[:, start : start + _CHUNK]
         first, second = np.take(thumbnails, candidates[a]), np.take(thumbnails, candidates[b])
-        shift = np.abs(first["colour"].astype(np.int16) - second["colour"]).max(axis=1)
+        shift = np.abs(np.subtract(first["colour"].T, second["colour"].T, dtype=np.int16, order="C")).max(axis=0)
         # The product of the centred thumbnails, without centring each again for every pair that it is in.
         a_mean, b_mean = _mean(sums[a]), _mean(sums[b])
         product = np.einsum("ij,ij->i", first["grey"], second["grey"], dtype=np.float32)
@@ -135,8 +135,11 @@ def _similar_codes(codes: Array, is_new: Array) -> Array:
             close = np.bitwise_count(ordered[:-step] ^ ordered[step:]) <= _MAX_DIFFERING_BITS
             at = np.flatnonzero(close & (new[:-step] | new[step:]))
             found.append(np.minimum(order[at], order[at + step]) * count + np.maximum(order[at], order[at + step]))
-    pairs = np.sort(np.concatenate(found))
-    return np.stack(np.divmod(pairs[np.diff(pairs, prepend=-1) != 0], max(count, 1)))
+    pairs = np.concatenate(found)
+    pairs.sort()
+    is_first = np.ones(len(pairs), bool)
+    is_first[1:] = pairs[1:] != pairs[:-1]
+    return np.stack(np.divmod(pairs[is_first], max(count, 1)))
 
 
 def _fixed_bytes(purpose: str, count: int) -> Array:
