@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -23,6 +25,16 @@ def test_a_mask_moves_with_its_image(name):
     assert unblended.mean() > 0.8
     assert (moved == moved_masks[..., None])[unblended].mean() > (0.999 if name == "random_rotate" else 1 - 1e-9)
     np.testing.assert_array_equal(pixels, before)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.float64])
+@pytest.mark.parametrize(("name", "axis"), [("random_flip_up_down", 1), ("random_flip_left_right", 2)])
+def test_a_flip_moves_whole_pixels_of_any_size(name, axis, dtype):
+    for size, bands in itertools.product([(1, 1), (1, 5), (5, 1), (7, 33), (8, 64)], [*range(1, 34), 200]):
+        pixels = np.random.default_rng(bands).integers(0, 256, (2, *size, bands)).astype(dtype)
+        flipped, masks = augmented(name, pixels, pixels[..., 0], probability=1)
+        np.testing.assert_array_equal(flipped, np.flip(pixels, axis), strict=True)
+        np.testing.assert_array_equal(masks, flipped[..., 0], strict=True)
 
 
 def test_a_shift_reaches_its_limit_each_way_and_no_further():

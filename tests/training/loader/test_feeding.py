@@ -23,10 +23,10 @@ class Images(SimpleNamespace):
         return len(self.targets)
 
 
-def batches_of(batch_size=3, seed=0, **steps):
+def batches_of(batch_size=3, seed=0, pixels=PIXELS, **steps):
     preprocessing = Preprocessing(image=ImageFormat(height=6, width=9, channels=3), channel_order="bgr", **steps)
     feed = Feed(image_input="data", label_input="label", batch_size=batch_size, preprocessing=preprocessing)
-    samples = samples_of(Images(targets=np.arange(7), pixels=lambda _: PIXELS), feed)
+    samples = samples_of(Images(targets=np.arange(7), pixels=lambda _: pixels), feed)
     return Batches(samples, feed, Recipe(base_lr=0, max_iter=0, random_seed=seed))
 
 
@@ -51,6 +51,17 @@ def test_a_test_image_is_cropped_at_the_centre_rounding_down():
     fed = net_inputs(batches.feed, None, batches.for_testing(2, 5))
     np.testing.assert_array_equal(fed["data"], (PIXELS[2:5, 1:4, 2:6, ::-1] - np.array([1, 2, 3])) * 0.5)
     assert fed["label"].tolist() == [2, 3, 4]
+
+
+@pytest.mark.parametrize("crop", [None, (3, 4)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+def test_a_batch_holds_the_crops_and_flips_that_it_names(dtype, crop):
+    batches = batches_of(7, pixels=PIXELS.astype(dtype), crop=crop, mirror=True)
+    (height, width), batch = crop or (6, 9), batches.for_training(0)
+    assert 0 < batch[4].sum() < 7
+    for image, index, top, left, flipped in zip(*batch, strict=True):
+        window = PIXELS[int(index), top : top + height, left : left + width, ::-1]
+        np.testing.assert_array_equal(image, window[:, ::-1] if flipped else window)
 
 
 def test_the_mean_image_is_cropped_and_flipped_with_the_picture():

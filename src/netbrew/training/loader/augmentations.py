@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated
 
+import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, NonNegativeFloat
@@ -18,10 +19,21 @@ Augment = Callable[[Array, Array | None, np.random.Generator], tuple[Array, Arra
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 AUGMENTATIONS: Registry[Callable[..., Augment]] = Registry("augmentations")
+_MOST_BYTES_A_PIXEL = 32  # for OpenCV to flip; NumPy is slow only where pixels are small
 
 
 def augmentations_of(recipe: Recipe) -> list[Augment]:
     return build_all(AUGMENTATIONS, recipe.augmentations)
+
+
+def flip_in_place(batch: Array, chosen: Array, axis: int) -> None:
+    """The chosen images of a contiguous batch, upside down along axis 1 or mirrored along axis 2."""
+    as_bytes = batch.reshape(*batch.shape[:3], -1).view(np.uint8)
+    for index in np.flatnonzero(chosen):
+        if as_bytes.shape[3] <= _MOST_BYTES_A_PIXEL:
+            cv2.flip(as_bytes[index], axis - 1, as_bytes[index])
+        else:
+            batch[index] = np.flip(batch[index], axis - 1)
 
 
 def _flip(axis: int, probability: float) -> Augment:
@@ -30,7 +42,7 @@ def _flip(axis: int, probability: float) -> Augment:
 
         def flipped(batch: Array) -> Array:
             batch = batch.copy()
-            batch[chosen] = np.flip(batch[chosen], axis)
+            flip_in_place(batch, chosen, axis)
             return batch
 
         return flipped(pixels), None if masks is None else flipped(masks)
@@ -68,8 +80,6 @@ def _translate(probability: Probability = 0.5, max_pixels: Annotated[int, Field(
 @AUGMENTATIONS.register("random_rotate")
 def _rotate(probability: Probability = 0.5, max_angle: Annotated[float, Field(ge=0, le=360)] = 5) -> Augment:
     def augment(pixels: Array, masks: Array | None, random: np.random.Generator) -> tuple[Array, Array | None]:
-        import cv2
-
         count, height, width, channels = pixels.shape
         pixels, masks = pixels.copy(), None if masks is None else masks.astype(np.float32)
 

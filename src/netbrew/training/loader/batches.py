@@ -5,6 +5,7 @@ All of it follows from the seed and the number of the pass alone, so a resumed r
 
 from functools import lru_cache
 
+import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -12,7 +13,7 @@ from netbrew.problems import PROBLEMS
 from netbrew.problems.base import Samples
 from netbrew.schemas.recipe import Recipe
 from netbrew.schemas.runs import Feed
-from netbrew.training.loader.augmentations import augmentations_of
+from netbrew.training.loader.augmentations import augmentations_of, flip_in_place
 from netbrew.training.loader.epoch_sampler import EpochSampler
 
 Batch = tuple[np.ndarray, ...]
@@ -86,15 +87,17 @@ def _cut(
     *,
     as_bgr: bool = False,
 ) -> np.ndarray:
-    """NumPy moves rows of bytes several times faster than TensorFlow moves pixels."""
+    """Not in the step, since TensorFlow is several times slower at moving pixels."""
     count, channels = len(images), images.shape[3]
     if images.shape[1:3] != size:
-        images = sliding_window_view(images, (*size, channels), axis=(1, 2, 3))[np.arange(count), top, left, 0]
-    if not (as_bgr or flipped.any()):
+        windows = sliding_window_view(images, (*size, channels), axis=(1, 2, 3))
+        cut = np.ascontiguousarray(windows[np.arange(count), top, left, 0])
+    elif as_bgr or flipped.any():
+        cut = images.copy()
+    else:
         return images
-    places = np.arange(size[1] * channels).reshape(-1, channels)[:, :: -1 if as_bgr else 1]
-    rows = images.reshape(count, size[0], -1)
-    moved = np.empty_like(rows)
-    moved[flipped] = np.take(rows[flipped], places[::-1].ravel(), axis=2)
-    moved[~flipped] = np.take(rows[~flipped], places.ravel(), axis=2) if as_bgr else rows[~flipped]
-    return moved.reshape(images.shape)
+    flip_in_place(cut, flipped, 2)
+    if as_bgr and cut.dtype in (np.uint8, np.float32):
+        rows = cut.reshape(-1, size[1], channels)
+        return cv2.cvtColor(rows, cv2.COLOR_RGB2BGR).reshape(cut.shape)
+    return cut[..., ::-1] if as_bgr else cut

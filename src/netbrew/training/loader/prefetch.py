@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import cv2
 import numpy as np
 import tensorflow as tf
 
@@ -51,6 +52,8 @@ def prefetching(
     signature = tuple(tf.TensorSpec(shape, part.dtype) for shape, part in zip(shapes, sample, strict=True))
     passes = tf.data.Dataset.from_generator(generate, output_signature=signature).unbatch()
     passes, thread = untuned(passes), ThreadPoolExecutor(1, "making batches")
+    opencv_threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)  # its idle threads spin, on the cores that the step needs
     try:
         yield iter(passes.apply(tf.data.experimental.prefetch_to_device(device, 2)) if device else passes)
     except tf.errors.OutOfRangeError:
@@ -60,3 +63,4 @@ def prefetching(
         raise
     finally:
         thread.shutdown(cancel_futures=True)
+        cv2.setNumThreads(opencv_threads)
