@@ -1,5 +1,8 @@
 """Images of more than 8 bits keep their values, on one scale for the dataset."""
 
+import gc
+import sys
+import zlib
 from functools import partial
 
 import cv2
@@ -8,9 +11,12 @@ import numpy as np
 import pytest
 
 from netbrew.datasets import Dataset, build_dataset
+from netbrew.datasets.loading.decode_raster import read_deep_png
+from netbrew.datasets.loading.image_tasks import examine
 from netbrew.datasets.loading.load_file import load_image
 from netbrew.datasets.loading.tiles import Tiles
 from netbrew.datasets.loading.value_range import measure_scaling
+from netbrew.datasets.versions.records import Encoding
 from netbrew.schemas.preprocessing import ImageFormat, ValueScaling
 from tests.datasets.helpers import paths, photo
 from tests.datasets.ordinary_images import GREY, ORDINARY, turned
@@ -26,6 +32,11 @@ def pnm(values):
 
 def j2k(values):
     return imagecodecs.jpeg2k_encode(values, reversible=True)
+
+
+def with_chunk(data, kind, content):
+    chunk = len(content).to_bytes(4) + kind + content + zlib.crc32(kind + content).to_bytes(4)
+    return bytes(data[:33] + chunk + data[33:])
 
 
 def scaled(dataset, height=10, width=12):
@@ -152,3 +163,39 @@ def test_float_samples_keep_their_units_and_lose_their_markers(dataset_of, marke
 
     assert (image_format.scaling is None) == (marker == 1)
     assert dataset.all.pixels(image_format)[:].reshape(2, 4).tolist() == [[0.5, 1.5, 1, 0.75], rows[1][1]]
+
+
+@pytest.mark.parametrize("bands", [1, 2, 3, 4])
+def test_a_deep_png_keeps_its_bands_in_order(bands):
+    values = (PATTERN[..., :bands] * 3001).astype("u2")
+    np.testing.assert_array_equal(read_deep_png(imagecodecs.png_encode(values), None), values, strict=True)
+
+
+@pytest.mark.parametrize("bands", [1, 3])
+def test_a_deep_png_s_transparent_value_becomes_alpha(bands):
+    values = (PATTERN[..., :bands] * 3001).astype("u2")
+    data = with_chunk(imagecodecs.png_encode(values), b"tRNS", values[0, 0].astype(">u2").tobytes())
+    alpha = (values != values[0, 0]).any(axis=2) * np.uint16(65535)
+    np.testing.assert_array_equal(read_deep_png(data, None), np.dstack([values, alpha]), strict=True)
+
+
+def test_a_deep_png_is_read_without_its_end_and_beside_large_metadata():
+    values = (PATTERN[..., :3] * 3001).astype("u2")
+    whole = bytes(imagecodecs.png_encode(values))
+    for data in (whole[:-12], whole[:-3], whole + b"more", with_chunk(whole, b"prVt", bytes(9 * 10**6))):
+        np.testing.assert_array_equal(read_deep_png(data, None), values, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_damaged_pngs_are_faults_and_leave_the_interpreter_sound(dtype):
+    whole = bytes(imagecodecs.png_encode(PATTERN[..., :3].astype(dtype)))
+    changed = [whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :] for at in range(len(whole))]
+    samples = [(data, Encoding.FILE) for data in changed] * 4
+
+    def references_to_none():
+        assert len(examine(samples, 10**6, False).faults) > len(samples) / 2
+        gc.collect()
+        return sys.getrefcount(None)  # Python 3.11 aborts when a decoder has dropped them all
+
+    before = references_to_none()
+    assert references_to_none() > before - 100

@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
-import imagecodecs
 import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
@@ -28,7 +27,7 @@ _DICOM = re.compile(rb".{128}DICM|\x02\0\0\0UL|\x08\0[\0\x01\x05\x08\x12\x16]\0(
 _STRIP_PIXELS = 2**22
 # 8-bit grey or RGB, with no chunk between the header and the pixels.
 _PLAIN_PNG = re.compile(rb"\x89PNG.{8}IHDR(?P<width>.{4})(?P<height>.{4})\x08[\0\2].{11}IDAT", re.DOTALL)
-_PNG_END = b"IEND\xaeB`\x82"
+PNG_END = b"IEND\xaeB`\x82"
 _MOST_BANDS = 128  # that OpenCV takes at once
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -159,16 +158,14 @@ def decode(data: bytes, max_pixels: int | None = None, draft: int | None = None)
 
 
 def _decode_plain_png(data: bytes, max_pixels: int | None) -> Array | None:
-    """libpng reads a small PNG four times as fast as Pillow, and to the same pixels where it holds nothing else."""
+    """OpenCV reads a small PNG three times as fast as Pillow, and to the same pixels where it holds nothing else."""
     header = _PLAIN_PNG.match(data)
-    if not header or not data.endswith(_PNG_END) or b"eXIf" in data:
+    if not header or not data.endswith(PNG_END) or b"eXIf" in data:
         return None
     height, width = int.from_bytes(header["height"]), int.from_bytes(header["width"])
     check_pixels(height, width, max_pixels)
-    try:
-        return imagecodecs.png_decode(data)
-    except imagecodecs.PngError:  # Pillow will say what is wrong
-        return None
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    return pixels if pixels is None or pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
 
 @contextmanager

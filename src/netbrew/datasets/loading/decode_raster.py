@@ -235,12 +235,34 @@ def is_deep_png(data: bytes) -> bool:
 
 
 def read_deep_png(data: bytes, max_pixels: int | None) -> Array:
-    """Pillow keeps only the high byte of 16-bit colour."""
-    from imagecodecs import png_decode
+    """Pillow keeps only the high byte of 16-bit colour, and imagecodecs corrupts Python's memory on damaged files."""
+    image = decode_image.open_image(data, max_pixels)
+    values = _read_with_opencv(_bare_png(data))
+    is_grey = not data[_PNG_DEPTH.stop] & 2
+    if values.shape[2] > 1:  # blue first, and grey thrice
+        return values[..., [0, 3] if is_grey else [2, 1, 0, 3][: values.shape[2]]]
+    if (clear := image.info.get("transparency")) is not None:
+        return np.dstack([values, np.where(values == clear, 0, 2**16 - 1).astype(np.uint16)])
+    return values
 
-    decode_image.open_image(data, max_pixels)
+
+def _bare_png(data: bytes) -> bytes:
+    """Only the chunks that make the pixels, since OpenCV refuses large metadata and a missing end."""
+    kept, start = [data[:8]], 8
+    while (kind := data[start + 4 : start + 8]) not in (b"", b"IEND"):
+        end = start + 12 + int.from_bytes(data[start : start + 4])
+        if kind in (b"IHDR", b"tRNS", b"IDAT"):
+            kept.append(data[start:end])
+        start = end
+    return b"".join([*kept, bytes(4), decode_image.PNG_END])
+
+
+def _read_with_opencv(data: bytes) -> Array:
     with decode_image.reporting_damage():
-        return np.atleast_3d(png_decode(data))
+        values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if values is None:
+        raise DataError("the image is damaged or cut off")
+    return np.atleast_3d(values)
 
 
 def _read_deep_pnm_or_jpeg2000(data: bytes, max_pixels: int | None) -> Array | None:
@@ -249,11 +271,7 @@ def _read_deep_pnm_or_jpeg2000(data: bytes, max_pixels: int | None) -> Array | N
         if data[1:2].isdigit() and not (header[3].isdigit() and int(header[3]) > 255):
             return None
         decode_image.check_pixels(int(header[2]), int(header[1]), max_pixels)
-        with decode_image.reporting_damage():
-            values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-        if values is None:
-            raise DataError("the image is damaged or cut off")
-        return np.atleast_3d(values)[..., ::-1]
+        return _read_with_opencv(data)[..., ::-1]
     if data.startswith(_JPEG2000_STARTS) and (start := data.find(_JPEG2000_SIZES)) >= 0:
         from imagecodecs import jpeg2k_decode
 

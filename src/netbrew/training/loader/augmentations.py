@@ -28,7 +28,7 @@ def augmentations_of(recipe: Recipe) -> list[Augment]:
 
 def flip_in_place(batch: Array, chosen: Array, axis: int) -> None:
     """The chosen images of a contiguous batch, upside down along axis 1 or mirrored along axis 2."""
-    as_bytes = batch.reshape(*batch.shape[:3], -1).view(np.uint8)
+    as_bytes = (batch if batch.ndim == 4 else batch[..., None]).view(np.uint8)
     for index in np.flatnonzero(chosen):
         if as_bytes.shape[3] <= _MOST_BYTES_A_PIXEL:
             cv2.flip(as_bytes[index], axis - 1, as_bytes[index])
