@@ -30,6 +30,7 @@ def dicom(values, syntax=uid.ExplicitVRLittleEndian, frame=None, preamble=bytes(
     file = pydicom.Dataset()
     file.SOPClassUID = uid.SecondaryCaptureImageStorage
     file.set_pixel_data(values, "RGB" if values.ndim == 3 else "MONOCHROME2", 8 if values.itemsize == 1 else 12)
+    file.SOPInstanceUID = file.file_meta.MediaStorageSOPInstanceUID = "2.25.1"  # a random one varies in length
     file.update(tags)
     file.file_meta.TransferSyntaxUID, file.preamble = syntax, preamble
     if frame:
