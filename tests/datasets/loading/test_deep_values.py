@@ -3,6 +3,7 @@
 import gc
 import sys
 import zlib
+from contextlib import closing
 from functools import partial
 
 import cv2
@@ -10,6 +11,7 @@ import imagecodecs
 import numpy as np
 import pytest
 
+from netbrew.child_process import Child
 from netbrew.datasets import Dataset, build_dataset
 from netbrew.datasets.loading.decode_raster import read_deep_png
 from netbrew.datasets.loading.image_tasks import examine
@@ -34,9 +36,12 @@ def j2k(values):
     return imagecodecs.jpeg2k_encode(values, reversible=True)
 
 
+def chunk(kind, content):
+    return len(content).to_bytes(4) + kind + content + zlib.crc32(kind + content).to_bytes(4)
+
+
 def with_chunk(data, kind, content):
-    chunk = len(content).to_bytes(4) + kind + content + zlib.crc32(kind + content).to_bytes(4)
-    return bytes(data[:33] + chunk + data[33:])
+    return bytes(data[:33] + chunk(kind, content) + data[33:])
 
 
 def scaled(dataset, height=10, width=12):
@@ -186,16 +191,35 @@ def test_a_deep_png_is_read_without_its_end_and_beside_large_metadata():
         np.testing.assert_array_equal(read_deep_png(data, None), values, strict=True)
 
 
+@pytest.mark.parametrize("bands", [1, 3])
+def test_stray_chunks_of_a_deep_png_count_as_they_do_in_libpng(bands):
+    values = (PATTERN[..., :bands] * 3001).astype("u2")
+    whole = bytes(imagecodecs.png_encode(values))
+    first, second = (values[0, at].astype(">u2").tobytes() for at in (0, 1))
+    for data in (
+        whole[:-12] + chunk(b"IDAT", b"")[:-1],
+        whole[:-12] + chunk(b"IDAT", b"surplus")[:-4] + bytes(4) + whole[-12:],
+        whole[:-12] + whole[8:33] + whole[-12:],
+        whole[:-12] + chunk(b"tRNS", first)[:-1],
+        with_chunk(with_chunk(whole, b"tRNS", second), b"tRNS", first),
+        with_chunk(whole, b"tRNS", first + second),
+    ):
+        np.testing.assert_array_equal(read_deep_png(data, None), np.atleast_3d(imagecodecs.png_decode(data)))
+
+
+def faults_and_references_to_none(samples):
+    faults = len(examine(samples, 10**6, False).faults)
+    gc.collect()
+    return faults, sys.getrefcount(None)
+
+
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
 def test_damaged_pngs_are_faults_and_leave_the_interpreter_sound(dtype):
+    """Python 3.11 aborts when a decoder has dropped all references to None. Only a quiet process can count them."""
     whole = bytes(imagecodecs.png_encode(PATTERN[..., :3].astype(dtype)))
     changed = [whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :] for at in range(len(whole))]
-    samples = [(data, Encoding.FILE) for data in changed] * 4
-
-    def references_to_none():
-        assert len(examine(samples, 10**6, False).faults) > len(samples) / 2
-        gc.collect()
-        return sys.getrefcount(None)  # Python 3.11 aborts when a decoder has dropped them all
-
-    before = references_to_none()
-    assert references_to_none() > before - 100
+    samples = [(data, Encoding.FILE) for data in changed]
+    with closing(Child()) as child:
+        (faults, before), (_, after) = (child.call(faults_and_references_to_none, samples) for _ in range(2))
+    assert faults > len(samples) / 2
+    assert after > before - 100

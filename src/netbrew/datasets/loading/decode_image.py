@@ -164,7 +164,10 @@ def _decode_plain_png(data: bytes, max_pixels: int | None) -> Array | None:
         return None
     height, width = int.from_bytes(header["height"]), int.from_bytes(header["width"])
     check_pixels(height, width, max_pixels)
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    except cv2.error:  # beyond its own limit of size
+        return None
     return pixels if pixels is None or pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
 

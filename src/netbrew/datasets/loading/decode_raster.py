@@ -4,6 +4,7 @@ import io
 import logging
 import math
 import re
+import zlib
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from netbrew.schemas.preprocessing import ValueScaling
 
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_PNG_START, _PNG_DEPTH = b"\x89PNG", slice(24, 25)
+_PNG_START, _PNG_DEPTH, _PNG_HEADER_BYTES = b"\x89PNG", slice(24, 25), 33
 _GAP = rb"(?:\s|#[^\r\n]*+)++"
 _PNM = re.compile(_GAP.join([rb"P[2356fF]", rb"(\d{1,9})", rb"(\d{1,9})", rb"(\S{1,20})"]))  # width, height, white
 _JPEG2000_STARTS, _JPEG2000_SIZES = (b"\0\0\0\x0cjP  ", b"\xffO\xffQ"), b"\xffO\xffQ"
@@ -236,25 +237,35 @@ def is_deep_png(data: bytes) -> bool:
 
 def read_deep_png(data: bytes, max_pixels: int | None) -> Array:
     """Pillow keeps only the high byte of 16-bit colour, and imagecodecs corrupts Python's memory on damaged files."""
-    image = decode_image.open_image(data, max_pixels)
-    values = _read_with_opencv(_bare_png(data))
+    decode_image.open_image(data, max_pixels)
     is_grey = not data[_PNG_DEPTH.stop] & 2
+    bare, clear = _bare_png(data, 2 if is_grey else 6)
+    values = _read_with_opencv(bare)
     if values.shape[2] > 1:  # blue first, and grey thrice
         return values[..., [0, 3] if is_grey else [2, 1, 0, 3][: values.shape[2]]]
-    if (clear := image.info.get("transparency")) is not None:
-        return np.dstack([values, np.where(values == clear, 0, 2**16 - 1).astype(np.uint16)])
+    if clear:
+        return np.dstack([values, np.where(values == int.from_bytes(clear), 0, 2**16 - 1).astype(np.uint16)])
     return values
 
 
-def _bare_png(data: bytes) -> bytes:
-    """Only the chunks that make the pixels, since OpenCV refuses large metadata and a missing end."""
-    kept, start = [data[:8]], 8
-    while (kind := data[start + 4 : start + 8]) not in (b"", b"IEND"):
-        end = start + 12 + int.from_bytes(data[start : start + 4])
-        if kind in (b"IHDR", b"tRNS", b"IDAT"):
-            kept.append(data[start:end])
-        start = end
-    return b"".join([*kept, bytes(4), decode_image.PNG_END])
+def _bare_png(data: bytes, colour_bytes: int) -> tuple[bytes, bytes]:
+    """The file with only the chunks that make its pixels, and its transparent colour if it has one.
+
+    OpenCV refuses large metadata, and any flaw after the pixels.
+    """
+    kept, start, clear, has_pixels = [data[:_PNG_HEADER_BYTES]], _PNG_HEADER_BYTES, b"", False
+    while start < len(data):
+        chunk = data[start : start + 12 + int.from_bytes(data[start : start + 4])]
+        if chunk[4:8] == b"IDAT" and zlib.crc32(chunk[4:-4]).to_bytes(4) == chunk[-4:]:
+            kept.append(chunk)
+            has_pixels = True
+        elif has_pixels or chunk[4:8] == b"IDAT":
+            break
+        elif chunk[4:8] == b"tRNS" and len(chunk) == 12 + colour_bytes and not clear:
+            kept.append(chunk)
+            clear = chunk[8:-4]
+        start += len(chunk)
+    return b"".join([*kept, bytes(4), decode_image.PNG_END]), clear
 
 
 def _read_with_opencv(data: bytes) -> Array:
