@@ -165,9 +165,14 @@ def _decode_plain_png(data: bytes, max_pixels: int | None) -> Array | None:
     height, width = int.from_bytes(header["height"]), int.from_bytes(header["width"])
     check_pixels(height, width, max_pixels)
     try:
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+        return decode_with_opencv(data, cv2.IMREAD_UNCHANGED)
     except cv2.error:  # beyond its own limit of size
         return None
+
+
+def decode_with_opencv(data: bytes, flags: int) -> Array | None:
+    """Grey or RGB pixels. None if OpenCV cannot read the file."""
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     return pixels if pixels is None or pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
 

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from netbrew.datasets.loading.decode_image import NotAnImage, conform, decode, is_dicom, open_image, with_channels
+from netbrew.datasets.loading.decode_image import (
+    NotAnImage,
+    conform,
+    decode,
+    decode_with_opencv,
+    is_dicom,
+    open_image,
+    with_channels,
+)
 from netbrew.datasets.loading.decode_raster import first_tiff_page, read_deep, read_raster
 from netbrew.datasets.loading.nodata import stretched
 from netbrew.datasets.loading.value_scaling import to_pixels, without_markers
@@ -95,11 +103,11 @@ def needs_scaling(data: bytes, *, keeps_values: bool) -> bool:
 
 def _decode_as_caffe(data: bytes, channels: int, max_pixels: int | None) -> Array:
     open_image(data, max_pixels)
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE if channels == 1 else cv2.IMREAD_COLOR)
+    pixels = decode_with_opencv(data, cv2.IMREAD_GRAYSCALE if channels == 1 else cv2.IMREAD_COLOR)
     if pixels is None:
         # Pillow either says what is wrong with the file, or reads a kind that Caffe has no rule for.
         return decode(data).pixels
-    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+    return pixels
 
 
 @cache

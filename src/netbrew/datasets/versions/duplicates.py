@@ -89,6 +89,7 @@ def _near_pairs(thumbnails: Array, candidates: Array, is_new: Array) -> Array:
     for start in range(0, len(confirmed), _CHUNK):
         a, b = pairs[:, start : start + _CHUNK]
         first, second = np.take(thumbnails, candidates[a]), np.take(thumbnails, candidates[b])
+        # By channel, since NumPy is slow along an axis of three.
         shift = np.abs(np.subtract(first["colour"].T, second["colour"].T, dtype=np.int16, order="C")).max(axis=0)
         # The product of the centred thumbnails, without centring each again for every pair that it is in.
         a_mean, b_mean = _mean(sums[a]), _mean(sums[b])
@@ -135,7 +136,7 @@ def _similar_codes(codes: Array, is_new: Array) -> Array:
             close = np.bitwise_count(ordered[:-step] ^ ordered[step:]) <= _MAX_DIFFERING_BITS
             at = np.flatnonzero(close & (new[:-step] | new[step:]))
             found.append(np.minimum(order[at], order[at + step]) * count + np.maximum(order[at], order[at + step]))
-    pairs = np.concatenate(found)
+    pairs = np.concatenate(found)  # sorted and thinned in place of `np.unique`, which would copy millions of them
     pairs.sort()
     is_first = np.ones(len(pairs), bool)
     is_first[1:] = pairs[1:] != pairs[:-1]
